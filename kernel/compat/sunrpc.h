@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Where kernels' SUNRPC differs. Kbuild derives probed.h from probes/. */
+#ifndef COMPAT_SUNRPC_H
+#define COMPAT_SUNRPC_H
+
+#include <linux/sunrpc/bc_xprt.h>
+#include <linux/sunrpc/svc_xprt.h>
+
+#include "probed.h"
+
+/* Older kernels insist on this operation; newer ones have no slot for it. */
+#ifdef HAVE_SECURE_PORT_OP
+#define COMPAT_SECURE_PORT_OP(op) .xpo_secure_port = (op),
+#else
+#define COMPAT_SECURE_PORT_OP(op)
+#endif
+
+/* Hands a callback to the NFS client's callback service. */
+static inline void compat_queue_callback(struct svc_serv *serv,
+					 struct rpc_rqst *rqst)
+{
+#ifdef HAVE_CALLBACK_LWQ
+	lwq_enqueue(&rqst->rq_bc_list, &serv->sv_cb_list);
+	svc_pool_wake_idle_thread(&serv->sv_pools[0]);
+#else
+	spin_lock_bh(&serv->sv_cb_lock);
+	list_add_tail(&rqst->rq_bc_list, &serv->sv_cb_list);
+	spin_unlock_bh(&serv->sv_cb_lock);
+	wake_up(&serv->sv_cb_waitq);
+#endif
+}
+
+#endif

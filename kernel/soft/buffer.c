@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* Consumers' vectors: the NIC's mapping rules, and our private copy. */
+
+#include <linux/mm.h>
+#include <linux/vmalloc.h>
+
+#include "soft.h"
+
+/* Element index of a kvec or a bvec, as an address and a length. */
+static struct kvec soft_element(const struct kfi_msg_tagged *post, size_t index)
+{
+	const struct bio_vec *vec;
+
+	if (post->type == KFI_KVEC)
+		return post->msg_iov[index];
+	vec = &post->msg_biov[index];
+	return (struct kvec){ page_address(vec->bv_page) + vec->bv_offset,
+			      vec->bv_len };
+}
+
+static size_t soft_pages_spanned(struct kvec element)
+{
+	return DIV_ROUND_UP(offset_in_page(element.iov_base) + element.iov_len,
+			    PAGE_SIZE);
+}
+
+/* Linear memory needs only a DMA mapping; the rest, NIC translation. */
+bool soft_mapping_sleeps(const struct kfi_msg_tagged *post)
+{
+	if (post->iov_count != 1)
+		return post->iov_count;
+	return post->type == KFI_KVEC && post->msg_iov &&
+	       is_vmalloc_addr(post->msg_iov->iov_base) &&
+	       soft_pages_spanned(*post->msg_iov) > 1;
+}
+
+/* Returns how many pieces our copy needs, or an error. */
+static ssize_t soft_check_vector(const struct kfi_msg_tagged *post)
+{
+	size_t count = post->iov_count, pieces = 0, len = 0, i;
+
+	if (post->type == KFI_SGL)
+		return -ENOSYS;
+	if ((post->type != KFI_KVEC && post->type != KFI_BVEC) ||
+	    !post->msg_iov != !count)
+		return -EINVAL;
+
+	for (i = 0; i < count; i++) {
+		struct kvec element = soft_element(post, i);
+		size_t pages = soft_pages_spanned(element);
+
+		if (i > 0 && !PAGE_ALIGNED(element.iov_base))
+			return -EINVAL;
+		if (i < count - 1 &&
+		    !PAGE_ALIGNED(element.iov_base + element.iov_len))
+			return -EINVAL;
+		if (soft_violation(
+			    post->type == KFI_BVEC && count > 1 && pages != 1,
+			    "a bvec element does not map exactly one page"))
+			return -EINVAL;
+		pieces += is_vmalloc_addr(element.iov_base) ? pages : 1;
+		len += element.iov_len;
+	}
+	return len > U32_MAX ? -EMSGSIZE : pieces;
+}
+
+static void soft_buffer_append(struct soft_buffer *buffer, struct kvec element)
+{
+	bool scattered = is_vmalloc_addr(element.iov_base);
+
+	buffer->len += element.iov_len;
+	while (element.iov_len) {
+		struct bio_vec *piece = &buffer->vec[1 + buffer->count++];
+
+		piece->bv_offset = offset_in_page(element.iov_base);
+		piece->bv_len = element.iov_len;
+		if (scattered) {
+			piece->bv_page = vmalloc_to_page(element.iov_base);
+			piece->bv_len = min_t(size_t, element.iov_len,
+					      PAGE_SIZE - piece->bv_offset);
+		} else {
+			piece->bv_page = virt_to_page(element.iov_base);
+		}
+		element.iov_base += piece->bv_len;
+		element.iov_len -= piece->bv_len;
+	}
+}
+
+/* The consumer may reuse its vector as soon as the post returns. */
+struct soft_buffer *soft_buffer_map(const struct kfi_msg_tagged *post,
+				    gfp_t gfp)
+{
+	ssize_t pieces = soft_check_vector(post);
+	struct soft_buffer *buffer;
+	size_t i;
+
+	if (pieces < 0)
+		return ERR_PTR(pieces);
+	buffer = kzalloc(struct_size(buffer, vec, 1 + pieces), gfp);
+	if (!buffer)
+		return ERR_PTR(-ENOMEM);
+	for (i = 0; i < post->iov_count; i++)
+		soft_buffer_append(buffer, soft_element(post, i));
+	if (post->iov_count == 1)
+		buffer->linear = soft_element(post, 0).iov_base;
+	return buffer;
+}
+
+void soft_buffer_iter(struct soft_buffer *buffer, struct iov_iter *iter,
+		      unsigned int direction, size_t offset, size_t len)
+{
+	iov_iter_bvec(iter, direction, buffer->vec + 1, buffer->count,
+		      offset + len);
+	iov_iter_advance(iter, offset);
+}

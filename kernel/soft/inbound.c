@@ -1,0 +1,192 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* Reading frames, straight into the memory that they matched. */
+
+#include <linux/sched/mm.h>
+
+#include "channel.h"
+
+/* Completion work shares this worker pool, and gets a turn after this much. */
+#define SOFT_FRAMES_PER_TURN 16
+#define SOFT_BYTES_PER_TURN (256 * 1024)
+
+static int soft_errno_of(u8 result)
+{
+	switch (result) {
+	case SOFT_OK:
+		return 0;
+	case SOFT_NO_MATCH:
+		return EREMOTEIO;
+	case SOFT_NO_VNI:
+		return ENOTCONN;
+	case SOFT_TRUNCATED:
+		return EMSGSIZE;
+	default:
+		return EIO;
+	}
+}
+
+/* Takes the oldest unanswered operation if its number is at most last. */
+static struct soft_op *soft_take_unanswered(struct soft_channel *channel,
+					    u32 last)
+{
+	struct soft_op *op;
+
+	spin_lock(&channel->lock);
+	op = list_first_entry_or_null(&channel->unanswered, struct soft_op,
+				      entry);
+	if (op && (s32)(last - op->number) >= 0)
+		list_del(&op->entry);
+	else
+		op = NULL;
+	spin_unlock(&channel->lock);
+	return op;
+}
+
+static int soft_begin_result(struct soft_channel *channel, u32 number)
+{
+	struct soft_inbound *in = &channel->in;
+	size_t len = be32_to_cpu(in->frame.length), room = 0;
+
+	in->op = soft_take_unanswered(channel, number);
+	if (!in->op)
+		return -EPROTO;
+	if (in->op->out.frame.kind == SOFT_READ)
+		room = in->op->buffer->len;
+	if (len > room || (in->frame.flags == SOFT_OK && len < room))
+		return -EPROTO;
+	soft_buffer_iter(in->op->buffer, &in->match.data, READ, 0, len);
+	return 0;
+}
+
+/* The header is in: settle what it acknowledges, and place its data. */
+static int soft_begin_frame(struct soft_channel *channel)
+{
+	struct soft_inbound *in = &channel->in;
+	u32 acked = be32_to_cpu(in->frame.acked);
+	struct soft_op *op;
+
+	while ((op = soft_take_unanswered(channel, acked)))
+		soft_op_answered(op, op->out.frame.kind == SOFT_READ ? EIO : 0);
+
+	switch (in->frame.kind) {
+	case SOFT_SEND:
+	case SOFT_WRITE:
+	case SOFT_READ:
+		soft_match_request(channel->nic, channel->peer_nic, &in->frame,
+				   &in->match);
+		if (in->frame.kind != SOFT_READ)
+			in->excess = be32_to_cpu(in->frame.length) -
+				     iov_iter_count(&in->match.data);
+		return 0;
+	case SOFT_RESULT:
+		return soft_begin_result(channel, acked + 1);
+	case SOFT_ACK:
+		return 0;
+	default:
+		return -EPROTO;
+	}
+}
+
+static void soft_end_frame(struct soft_channel *channel)
+{
+	struct soft_inbound *in = &channel->in;
+
+	if (in->op)
+		soft_op_answered(in->op, soft_errno_of(in->frame.flags));
+	else if (in->frame.kind != SOFT_ACK)
+		soft_outbound_answer(channel, &in->match,
+				     in->frame.kind == SOFT_READ);
+	memset(in, 0, sizeof(*in));
+}
+
+/* Returns 0 once iter is full. */
+static int soft_read_all(struct socket *sock, struct iov_iter *iter, int flags)
+{
+	while (iov_iter_count(iter)) {
+		struct msghdr msg = { .msg_iter = *iter };
+		int got = sock_recvmsg(sock, &msg, MSG_DONTWAIT | flags);
+
+		if (got <= 0)
+			return got ?: -ECONNRESET;
+		iov_iter_advance(iter, got);
+	}
+	return 0;
+}
+
+static int soft_read_header(struct soft_channel *channel)
+{
+	struct soft_inbound *in = &channel->in;
+	struct kvec rest = {
+		.iov_base = (void *)&in->frame + in->header_len,
+		.iov_len = sizeof(in->frame) - in->header_len,
+	};
+	struct iov_iter iter;
+	int err;
+
+	if (!rest.iov_len)
+		return 0;
+	iov_iter_kvec(&iter, READ, &rest, 1, rest.iov_len);
+	err = soft_read_all(channel->sock, &iter, 0);
+	in->header_len = sizeof(in->frame) - iov_iter_count(&iter);
+	return err ?: soft_begin_frame(channel);
+}
+
+static int soft_read_data(struct soft_channel *channel)
+{
+	struct soft_inbound *in = &channel->in;
+	struct iov_iter nowhere;
+	int err;
+
+	if (in->frame.kind == SOFT_READ)
+		return 0;
+	err = soft_read_all(channel->sock, &in->match.data, 0);
+	if (err || !in->excess)
+		return err;
+	iov_iter_discard(&nowhere, READ, in->excess);
+	err = soft_read_all(channel->sock, &nowhere, MSG_TRUNC);
+	in->excess = iov_iter_count(&nowhere);
+	return err;
+}
+
+void soft_inbound_work(struct work_struct *work)
+{
+	struct soft_channel *channel =
+		container_of(work, struct soft_channel, read_work);
+	size_t frames = 0, bytes = 0;
+	unsigned int noio;
+	int err;
+
+	/* After a failure the stream may be out of step. */
+	if (READ_ONCE(channel->err))
+		return;
+
+	noio = memalloc_noio_save();
+	do {
+		err = soft_read_header(channel) ?: soft_read_data(channel);
+		if (err)
+			break;
+		bytes += be32_to_cpu(channel->in.frame.length);
+		soft_end_frame(channel);
+	} while (++frames < SOFT_FRAMES_PER_TURN &&
+		 bytes < SOFT_BYTES_PER_TURN);
+
+	if (!err)
+		soft_channel_queue(channel, work);
+	else if (err != -EAGAIN)
+		soft_channel_fail(channel, EHOSTUNREACH);
+	memalloc_noio_restore(noio);
+}
+
+/* The channel died in mid-frame. */
+void soft_inbound_abandon(struct soft_channel *channel)
+{
+	struct soft_inbound *in = &channel->in;
+
+	if (in->op)
+		soft_op_answered(in->op, channel->err);
+	if (in->match.event) {
+		if (in->match.event->recv)
+			in->match.event->result.err = EIO;
+		soft_event_raise(in->match.event);
+	}
+}

@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The module: parameters, counters and registration with the core. */
+
+#include <linux/proc_fs.h>
+#include <linux/seq_file.h>
+
+#include <kfi_prov.h>
+
+#include "soft.h"
+
+unsigned short soft_port = 20050;
+module_param_named(port, soft_port, ushort, 0444);
+MODULE_PARM_DESC(port, "TCP port that carries the fabric (20050)");
+
+unsigned long soft_rnr_timeout = 500000;
+module_param_named(rnr_timeout, soft_rnr_timeout, ulong, 0644);
+MODULE_PARM_DESC(
+	rnr_timeout,
+	"Nanoseconds for which an unmatched transmit is retried (500000)");
+
+struct workqueue_struct *soft_cq_wq, *soft_net_wq;
+DEFINE_PER_CPU(struct soft_counters, soft_counters);
+
+static struct kfi_provider soft_provider = {
+	.name = SOFT_NAME,
+	/* Lower than kfi_cxi's, so that the core never lets us displace it. */
+	.version = KFI_VERSION(0, 1),
+	.kfi_version = KFI_VERSION(KFI_MAJOR_VERSION, KFI_MINOR_VERSION),
+	.kgetinfo = soft_getinfo,
+	.kfabric = soft_fabric_open,
+};
+
+static int soft_show_counters(struct seq_file *file, void *unused)
+{
+	struct soft_counters sum = {};
+	int cpu;
+
+#define SOFT_ADD(name) sum.name += per_cpu(soft_counters, cpu).name;
+#define SOFT_SHOW(name) seq_printf(file, #name " %llu\n", sum.name);
+	for_each_possible_cpu(cpu) {
+		SOFT_COUNTERS(SOFT_ADD)
+	}
+	SOFT_COUNTERS(SOFT_SHOW)
+	return 0;
+}
+
+static void soft_release(void)
+{
+	if (soft_net_wq)
+		destroy_workqueue(soft_net_wq);
+	if (soft_cq_wq)
+		destroy_workqueue(soft_cq_wq);
+	remove_proc_entry("fs/kfi_soft", NULL);
+}
+
+static int __init soft_init(void)
+{
+	const unsigned int flags = WQ_MEM_RECLAIM | WQ_HIGHPRI;
+	int err = -ENOMEM;
+
+	if (!proc_create_single("fs/kfi_soft", 0444, NULL, soft_show_counters))
+		return -ENOMEM;
+	soft_cq_wq = alloc_workqueue("kfi_soft_cq", flags, 0);
+	soft_net_wq = alloc_workqueue("kfi_soft_net", flags, 0);
+	if (soft_cq_wq && soft_net_wq)
+		err = kfi_provider_register(&soft_provider);
+	if (err)
+		soft_release();
+	return err;
+}
+
+static void __exit soft_exit(void)
+{
+	kfi_provider_deregister(&soft_provider);
+	soft_release();
+}
+
+module_init(soft_init);
+module_exit(soft_exit);
+MODULE_DESCRIPTION("Software kfabric provider, for trials and tests");
+MODULE_LICENSE("Dual BSD/GPL");

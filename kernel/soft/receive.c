@@ -1,0 +1,311 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * The target's side: posted receives, and matching requests against them.
+ * Nothing is buffered; a request that finds no receive fails at its sender.
+ */
+
+#include "soft.h"
+
+/* Lives until it is unlinked and its last event has been reported. */
+struct soft_recv {
+	struct list_head entry; /* rx->unrung, then rx->posted[tagged] */
+	struct soft_buffer *buffer;
+	void *context;
+	u64 tag, ignore;
+	struct kcxi_addr source;
+	bool tagged, multi, directed, silent;
+	bool unlinked, cancelled;
+	unsigned long live_from; /* jiffies; posting is asynchronous */
+	size_t used, min_free;
+	unsigned int events;
+};
+
+static void soft_recv_free(struct soft_recv *recv)
+{
+	list_del(&recv->entry);
+	kfree(recv->buffer);
+	kfree(recv);
+}
+
+/* The doorbell, under rx->lock. */
+static void soft_rx_ring(struct soft_ctx *rx)
+{
+	struct soft_recv *recv, *next;
+
+	list_for_each_entry_safe(recv, next, &rx->unrung, entry) {
+		recv->live_from = jiffies + soft_reorder_delay();
+		list_move_tail(&recv->entry, &rx->posted[recv->tagged]);
+	}
+	rx->unrung_count = 0;
+}
+
+static int soft_recv_fill(struct soft_recv *recv, struct soft_ctx *rx,
+			  const struct kfi_msg_tagged *post)
+{
+	/* Without the capability the source is silently ignored. */
+	recv->directed = rx->caps & KFI_DIRECTED_RECV &&
+			 post->addr != KFI_ADDR_UNSPEC;
+	if (recv->directed &&
+	    soft_av_resolve(rx->endpoint->av, post->addr, &recv->source))
+		return -EINVAL;
+	recv->context = post->context;
+	recv->tag = post->tag;
+	recv->ignore = post->ignore;
+	recv->min_free = rx->min_multi_recv;
+	recv->buffer = soft_buffer_map(post, GFP_KERNEL);
+	return PTR_ERR_OR_ZERO(recv->buffer);
+}
+
+ssize_t soft_post_receive(struct soft_ctx *rx,
+			  const struct kfi_msg_tagged *post, bool tagged,
+			  u64 flags)
+{
+	bool multi = flags & KFI_MULTI_RECV, full;
+	struct soft_recv *recv;
+	int err;
+
+	if (soft_wrong_context(true) || flags & ~SOFT_RX_OP_FLAGS ||
+	    (post->tag | post->ignore) > SOFT_TAG_MAX)
+		return -EINVAL;
+	if (multi && post->iov_count != 1)
+		return -ENOSYS;
+	if (!rx->enabled)
+		return -KFI_EOPBADSTATE;
+	if (!multi && soft_cq_is_saturated(rx->cq))
+		return -EAGAIN;
+
+	recv = kzalloc(sizeof(*recv), GFP_KERNEL);
+	if (!recv)
+		return -ENOMEM;
+	err = soft_recv_fill(recv, rx, post);
+	if (err) {
+		kfree(recv);
+		return err;
+	}
+	recv->tagged = tagged;
+	recv->multi = multi;
+	recv->silent = rx->selective && !(flags & KFI_COMPLETION);
+
+	spin_lock(&rx->lock);
+	list_add_tail(&recv->entry, &rx->unrung);
+	full = ++rx->unrung_count > rx->queue_size;
+	if (full)
+		soft_recv_free(recv);
+	if (full || !(flags & KFI_MORE))
+		soft_rx_ring(rx);
+	spin_unlock(&rx->lock);
+	soft_count(tagged_receives, tagged && !full);
+	return full ? -EAGAIN : 0;
+}
+
+/* Under rx->lock. */
+static void soft_recv_attach(struct soft_recv *recv, struct soft_event *event)
+{
+	recv->events++;
+	atomic_inc(&event->ctx->busy);
+	event->recv = recv;
+	event->silent = recv->silent;
+	event->result.op_context = recv->context;
+	event->result.flags = KFI_RECV | (recv->tagged ? KFI_TAGGED : KFI_MSG);
+}
+
+/* Events may be reordered, so only now is it known which one is the last. */
+void soft_receive_reported(struct soft_event *event)
+{
+	struct soft_recv *recv = event->recv;
+	struct soft_ctx *rx = event->ctx;
+
+	spin_lock(&rx->lock);
+	if (!--recv->events && recv->unlinked) {
+		if (recv->multi && event->result.err != ECANCELED) {
+			event->result.flags |= KFI_MULTI_RECV;
+			event->silent = false;
+		}
+		soft_recv_free(recv);
+	}
+	spin_unlock(&rx->lock);
+}
+
+static struct soft_recv *soft_find_by_context(struct soft_ctx *rx,
+					      void *context)
+{
+	struct soft_recv *recv;
+	int list;
+
+	for (list = 0; list < ARRAY_SIZE(rx->posted); list++)
+		list_for_each_entry(recv, &rx->posted[list], entry)
+			if (recv->context == context && !recv->cancelled)
+				return recv;
+	return NULL;
+}
+
+/* A receive that has already matched ignores this and completes normally. */
+ssize_t soft_cancel_receive(struct soft_ctx *rx, void *context)
+{
+	bool unlink = false, trailing = false;
+	struct soft_event *event;
+	struct soft_recv *recv;
+
+	if (soft_wrong_context(false))
+		return -EINVAL;
+	event = soft_event_new(rx, GFP_NOWAIT | __GFP_NOWARN);
+	if (!event)
+		return -EAGAIN;
+
+	spin_lock(&rx->lock);
+	soft_rx_ring(rx);
+	recv = soft_find_by_context(rx, context);
+	if (recv) {
+		recv->cancelled = true;
+		unlink = !recv->unlinked;
+	}
+	if (unlink) {
+		trailing = recv->events;
+		recv->unlinked = true;
+		soft_recv_attach(recv, event);
+		event->result.err = ECANCELED;
+	}
+	spin_unlock(&rx->lock);
+
+	soft_violation(trailing,
+		       "data trails a cancelled multi-receive buffer");
+	soft_count(cancelled_receives, unlink);
+	if (unlink)
+		soft_event_raise(event);
+	else
+		kfree(event);
+	return recv ? 0 : -ENOENT;
+}
+
+/* On close, receives vanish without completions. */
+void soft_drop_receives(struct soft_ctx *rx)
+{
+	struct soft_recv *recv, *next;
+
+	list_splice(&rx->posted[false], &rx->unrung);
+	list_splice(&rx->posted[true], &rx->unrung);
+	list_for_each_entry_safe(recv, next, &rx->unrung, entry)
+		soft_recv_free(recv);
+}
+
+static struct soft_recv *soft_find_match(struct soft_ctx *rx, u32 source_nic,
+					 const struct soft_frame *frame)
+{
+	bool tagged = frame->flags & SOFT_FRAME_TAGGED;
+	u64 tag = be64_to_cpu(frame->tag);
+	struct soft_recv *recv;
+
+	/* Untagged RMA wants a memory region, and there are none. */
+	if (!tagged && frame->kind != SOFT_SEND)
+		return NULL;
+
+	list_for_each_entry(recv, &rx->posted[tagged], entry) {
+		if (recv->unlinked || time_before(jiffies, recv->live_from))
+			continue;
+		if (tagged && (recv->tag ^ tag) & ~recv->ignore)
+			continue;
+		if (!recv->directed || (recv->source.nic == source_nic &&
+					recv->source.pid == frame->source_pid))
+			return recv;
+	}
+	return NULL;
+}
+
+/* Under rx->lock. A plain receive is used up by one operation of any size. */
+static void soft_recv_consume(struct soft_recv *recv,
+			      const struct soft_frame *frame,
+			      struct soft_match *match)
+{
+	struct kfi_cq_err_entry *result = &match->event->result;
+	size_t wanted = be32_to_cpu(frame->length), size = recv->buffer->len;
+	u64 operand = be64_to_cpu(frame->operand);
+	bool rma = frame->kind != SOFT_SEND;
+	size_t offset = recv->used;
+
+	if (rma && !recv->multi)
+		offset = min_t(u64, operand, size);
+	soft_violation(recv->multi && !offset && !wanted,
+		       "an empty first message retires a multi-receive buffer");
+
+	soft_recv_attach(recv, match->event);
+	result->len = min(wanted, size - offset);
+	result->olen = wanted - result->len;
+	result->err = result->olen ? EMSGSIZE : 0;
+	result->tag = be64_to_cpu(frame->tag);
+	if (rma)
+		result->flags |=
+			KFI_RMA |
+			(frame->kind == SOFT_READ ? KFI_READ : KFI_WRITE);
+	if (frame->flags & SOFT_FRAME_CQ_DATA) {
+		result->flags |= KFI_REMOTE_CQ_DATA;
+		result->data = rma ? 0 : operand;
+	}
+	if (recv->multi)
+		result->buf = recv->buffer->linear + offset;
+
+	recv->used = offset + result->len;
+	recv->unlinked = !recv->multi || size - recv->used < recv->min_free;
+	match->result = result->olen ? SOFT_TRUNCATED : SOFT_OK;
+	soft_buffer_iter(recv->buffer, &match->data,
+			 frame->kind == SOFT_READ ? WRITE : READ, offset,
+			 result->len);
+}
+
+/* Under nic->lock. Returns NULL with the reason in match->result. */
+static struct soft_ctx *soft_find_target(struct soft_nic *nic,
+					 const struct soft_frame *frame,
+					 struct soft_match *match)
+{
+	unsigned int index = be16_to_cpu(frame->target_rx);
+	struct soft_endpoint *ep;
+
+	match->result = SOFT_NO_VNI;
+	list_for_each_entry(ep, &nic->endpoints, entry) {
+		if (ep->vni != be16_to_cpu(frame->vni))
+			continue;
+		match->result = SOFT_FAILED;
+		if (ep->pid == frame->target_pid && index < ep->rx_count &&
+		    ep->rx[index] && ep->rx[index]->enabled)
+			return ep->rx[index];
+	}
+	return NULL;
+}
+
+/*
+ * The caller moves match->data, if any, and then raises match->event, if any.
+ * An unmatched request is invisible to the consumer, but its event still
+ * takes room in the hardware queue.
+ */
+void soft_match_request(struct soft_nic *nic, u32 source_nic,
+			const struct soft_frame *frame,
+			struct soft_match *match)
+{
+	struct soft_event *event = soft_event_new(NULL, GFP_NOIO);
+	struct soft_recv *recv;
+	struct soft_ctx *rx;
+
+	*match = (struct soft_match){ .result = SOFT_FAILED };
+	if (!event)
+		return;
+
+	spin_lock(&nic->lock);
+	rx = soft_find_target(nic, frame, match);
+	if (rx) {
+		event->ctx = rx;
+		match->event = event;
+		spin_lock(&rx->lock);
+		recv = soft_find_match(rx, source_nic, frame);
+		if (recv) {
+			soft_recv_consume(recv, frame, match);
+		} else {
+			atomic_inc(&rx->busy);
+			event->silent = true;
+			match->result = SOFT_NO_MATCH;
+			soft_count(unmatched, 1);
+		}
+		spin_unlock(&rx->lock);
+	}
+	spin_unlock(&nic->lock);
+	if (!rx)
+		kfree(event);
+}

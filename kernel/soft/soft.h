@@ -1,0 +1,299 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * kfi_soft: a kfabric provider over TCP that is as strict as kfi_cxi.
+ *
+ * Lock order: cq->event_mutex, channel->write_mutex, nic->lock, then any one
+ * of ctx->lock, channel->lock and cq->lock. As in kfi_cxi, no spinlock
+ * disables interrupts; socket callbacks only queue work.
+ */
+#ifndef SOFT_H
+#define SOFT_H
+
+#include <linux/bvec.h>
+#include <linux/module.h>
+#include <linux/slab.h>
+#include <linux/uio.h>
+#include <linux/workqueue.h>
+#include <linux/xarray.h>
+
+#include <kfi_cm.h>
+#include <kfi_cxi_ext.h>
+#include <kfi_errno.h>
+#include <kfi_rma.h>
+#include <kfi_tagged.h>
+
+#include "frame.h"
+
+#define SOFT_NAME "soft"
+#define SOFT_NIC_MASK GENMASK(19, 0)
+#define SOFT_TAG_MAX GENMASK_ULL(51, 0)
+#define SOFT_PIDS 256
+#define SOFT_PID_ANY 511
+#define SOFT_MAX_CONTEXTS 128
+#define SOFT_TX_OP_FLAGS (KFI_TRANSMIT_COMPLETE | KFI_COMPLETION | KFI_MORE)
+#define SOFT_RX_OP_FLAGS (KFI_COMPLETION | KFI_MULTI_RECV | KFI_MORE)
+
+struct soft_channel;
+struct socket;
+
+/* An IPv4 interface. Its fabric address is the low 20 bits of its own. */
+struct soft_nic {
+	struct list_head entry;
+	unsigned int domains; /* under the NIC list's mutex */
+	__be32 ip;
+	struct socket *listener;
+	struct work_struct accept_work;
+	atomic_t channel_count; /* including those still closing */
+
+	spinlock_t lock; /* both lists, and each endpoint's contexts */
+	struct list_head endpoints;
+	struct list_head channels; /* newest first */
+};
+
+struct soft_fabric {
+	struct kfid_fabric fid;
+	atomic_t users;
+};
+
+struct soft_domain {
+	struct kfid_domain fid;
+	struct soft_fabric *fabric;
+	struct soft_nic *nic;
+	u32 vni;
+	atomic_t users;
+};
+
+struct soft_av {
+	struct kfid_av fid;
+	struct soft_domain *domain;
+	int rx_bits;
+	struct xarray table;
+	atomic_t users;
+};
+
+struct soft_cq {
+	struct kfid_cq fid;
+	struct soft_domain *domain;
+	size_t size, entry_size;
+	int cpu;
+	atomic_t users;
+	struct work_struct work;
+	struct mutex event_mutex; /* held while the handler runs */
+
+	spinlock_t lock; /* everything below */
+	struct list_head hardware; /* events that the work has not yet seen */
+	struct list_head successes, errors;
+	size_t hardware_count, unread_count;
+	bool armed;
+};
+
+struct soft_endpoint {
+	struct kfid_ep fid;
+	struct list_head entry;
+	struct soft_domain *domain;
+	struct soft_av *av;
+	u32 vni;
+	u8 pid;
+	u64 caps;
+	struct kfi_tx_attr tx_attr;
+	struct kfi_rx_attr rx_attr;
+	size_t tx_count, rx_count;
+	struct soft_ctx *tx[SOFT_MAX_CONTEXTS], *rx[SOFT_MAX_CONTEXTS];
+};
+
+/* A transmit or a receive context. */
+struct soft_ctx {
+	struct kfid_ep fid;
+	struct soft_endpoint *endpoint;
+	struct soft_ctx **slot;
+	int index;
+	struct soft_cq *cq;
+	u64 caps, op_flags;
+	size_t queue_size;
+	size_t min_multi_recv;
+	bool enabled, selective;
+	atomic_t busy; /* transfers and events that still point here */
+
+	spinlock_t lock; /* everything below, and each posted soft_recv */
+	struct list_head unrung; /* posted with KFI_MORE: not yet started */
+	size_t unrung_count;
+	struct list_head posted[2]; /* untagged and tagged receives */
+};
+
+/* A consumer's memory. Slot 0 of vec is kept for a frame header. */
+struct soft_buffer {
+	size_t len;
+	unsigned int count;
+	void *linear; /* its address, if it had one element */
+	struct bio_vec vec[];
+};
+
+/* A completion on its way to the consumer. */
+struct soft_event {
+	struct list_head entry;
+	struct delayed_work hold;
+	struct soft_ctx *ctx; /* counted in ctx->busy until reported */
+	struct soft_recv *recv; /* NULL for a transmit */
+	bool silent; /* selective completion: report only failure */
+	struct kfi_cq_err_entry result;
+};
+
+/* A frame queued on a channel, which calls sent() exactly once. */
+struct soft_out {
+	struct list_head entry;
+	struct soft_frame frame;
+	struct bio_vec frame_vec;
+	struct iov_iter parts[2];
+	void (*sent)(struct soft_out *out, bool whole);
+};
+
+/* A transmit. It ends once the channel has both sent and answered it. */
+struct soft_op {
+	struct soft_out out;
+	struct list_head entry; /* ctx->unrung, then channel->unanswered */
+	struct delayed_work hold;
+	struct soft_event *event;
+	struct soft_buffer *buffer;
+	u32 target_nic;
+	u32 number;
+	ktime_t retry_until;
+	atomic_t stages;
+};
+
+/* Where an arriving request's data goes, or comes from. */
+struct soft_match {
+	struct soft_event *event;
+	struct iov_iter data;
+	enum soft_result result;
+};
+
+#define SOFT_COUNTERS(X)      \
+	X(sends)              \
+	X(send_bytes)         \
+	X(rma_writes)         \
+	X(rma_write_bytes)    \
+	X(rma_reads)          \
+	X(rma_read_bytes)     \
+	X(tagged_receives)    \
+	X(cancelled_receives) \
+	X(unmatched)          \
+	X(failed_transmits)   \
+	X(reordered)          \
+	X(contract_violations)
+
+struct soft_counters {
+#define SOFT_FIELD(name) u64 name;
+	SOFT_COUNTERS(SOFT_FIELD)
+};
+
+DECLARE_PER_CPU(struct soft_counters, soft_counters);
+
+#define soft_count(name, n)                               \
+	do {                                              \
+		u64 amount = (n);                         \
+		this_cpu_add(soft_counters.name, amount); \
+	} while (0)
+
+/* True, with a warning, for what would corrupt, hang or crash on kfi_cxi. */
+#define soft_violation(condition, what)                                \
+	({                                                             \
+		bool broken = WARN(condition, "kfi_soft: %s\n", what); \
+		if (broken)                                            \
+			soft_count(contract_violations, 1);            \
+		broken;                                                \
+	})
+
+static inline u32 soft_nic_address(__be32 ip)
+{
+	return be32_to_cpu(ip) & SOFT_NIC_MASK;
+}
+
+/* main.c */
+extern struct workqueue_struct *soft_cq_wq, *soft_net_wq;
+extern unsigned short soft_port;
+extern unsigned long soft_rnr_timeout;
+
+/* strict.c */
+bool soft_can_sleep(void);
+bool soft_wrong_context(bool sleeps);
+unsigned long soft_reorder_delay(void);
+
+/* info.c */
+int soft_getinfo(u32 version, const char *node, const char *service, u64 flags,
+		 struct kfi_info *hints, struct kfi_info **list);
+bool soft_info_is_supported(const struct kfi_info *info);
+bool soft_settle_tx_attr(struct kfi_tx_attr *attr, u64 caps);
+bool soft_settle_rx_attr(struct kfi_rx_attr *attr, u64 caps);
+int soft_parse_pid(const char *service, int absent);
+
+/* nic.c */
+#define SOFT_MAX_NICS 16
+int soft_list_nics(__be32 ips[SOFT_MAX_NICS]);
+__be32 soft_find_nic(const char *node);
+struct soft_nic *soft_nic_get(u32 address);
+void soft_nic_put(struct soft_nic *nic);
+
+/* domain.c */
+int soft_fabric_open(struct kfi_fabric_attr *attr, struct kfid_fabric **out,
+		     void *context);
+
+/* av.c */
+int soft_av_open(struct kfid_domain *parent, struct kfi_av_attr *attr,
+		 struct kfid_av **out, void *context);
+int soft_av_resolve(struct soft_av *av, kfi_addr_t handle,
+		    struct kcxi_addr *address);
+
+/* cq.c */
+int soft_cq_open(struct kfid_domain *parent, struct kfi_cq_attr *attr,
+		 struct kfid_cq **out, kfi_comp_handler handler, void *context);
+struct soft_cq *soft_cq_being_handled(void);
+bool soft_cq_is_saturated(struct soft_cq *cq);
+struct soft_event *soft_event_new(struct soft_ctx *ctx, gfp_t gfp);
+void soft_event_raise(struct soft_event *event);
+
+/* endpoint.c */
+int soft_endpoint_open(struct kfid_domain *parent, struct kfi_info *info,
+		       struct kfid_ep **out, void *context);
+
+/* context.c */
+int soft_tx_open(struct kfid_ep *parent, int index, struct kfi_tx_attr *attr,
+		 struct kfid_ep **out, void *context);
+int soft_rx_open(struct kfid_ep *parent, int index, struct kfi_rx_attr *attr,
+		 struct kfid_ep **out, void *context);
+
+/* buffer.c */
+bool soft_mapping_sleeps(const struct kfi_msg_tagged *post);
+struct soft_buffer *soft_buffer_map(const struct kfi_msg_tagged *post,
+				    gfp_t gfp);
+void soft_buffer_iter(struct soft_buffer *buffer, struct iov_iter *iter,
+		      unsigned int direction, size_t offset, size_t len);
+
+/* transmit.c */
+ssize_t soft_transmit(struct soft_ctx *tx, enum soft_frame_kind kind,
+		      const struct kfi_msg_tagged *post, size_t remote_len,
+		      u64 flags);
+void soft_tx_ring(struct soft_ctx *tx);
+void soft_op_answered(struct soft_op *op, int err);
+
+/* receive.c */
+ssize_t soft_post_receive(struct soft_ctx *rx,
+			  const struct kfi_msg_tagged *post, bool tagged,
+			  u64 flags);
+ssize_t soft_cancel_receive(struct soft_ctx *rx, void *context);
+void soft_drop_receives(struct soft_ctx *rx);
+void soft_match_request(struct soft_nic *nic, u32 source_nic,
+			const struct soft_frame *frame,
+			struct soft_match *match);
+void soft_receive_reported(struct soft_event *event);
+
+/* channel.c */
+void soft_channel_submit(struct soft_nic *nic, struct soft_op *op, bool more);
+void soft_channel_adopt(struct soft_nic *nic, struct socket *sock);
+void soft_channels_close(struct soft_nic *nic);
+
+/* calls.c */
+extern struct kfi_ops_msg soft_msg_ops;
+extern struct kfi_ops_rma soft_rma_ops;
+extern struct kfi_ops_tagged soft_tagged_ops;
+
+#endif

@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* What a NIC does that TCP would not: calling rules and disorder. */
+
+#include <linux/prandom.h>
+
+#include "refused.h"
+#include "soft.h"
+
+#define SOFT_REORDER_ONE_IN 8
+#define SOFT_REORDER_MAX_MS 4
+
+static bool reorder;
+module_param(reorder, bool, 0644);
+MODULE_PARM_DESC(reorder, "Reorder deliveries and completions (off)");
+
+static unsigned long seed = 1;
+module_param(seed, ulong, 0444);
+MODULE_PARM_DESC(seed, "Seed of the choices that reorder makes (1)");
+
+long soft_refuse(void)
+{
+	return -ENOSYS;
+}
+
+/* False also where the kernel keeps no count and so cannot tell. */
+bool soft_can_sleep(void)
+{
+	return preemptible() && !rcu_preempt_depth();
+}
+
+bool soft_wrong_context(bool sleeps)
+{
+	if (soft_violation(!in_task(), "called from an interrupt or timer"))
+		return true;
+	return soft_violation(
+		sleeps && IS_ENABLED(CONFIG_PREEMPT_COUNT) && !soft_can_sleep(),
+		"a call that may sleep was made in atomic context");
+}
+
+/* Jiffies to hold back a transmit, a posted receive or an event; mostly 0. */
+unsigned long soft_reorder_delay(void)
+{
+	static DEFINE_SPINLOCK(lock);
+	static struct rnd_state state;
+	static bool seeded;
+	u32 draw;
+
+	if (!READ_ONCE(reorder))
+		return 0;
+
+	spin_lock(&lock);
+	if (!seeded)
+		prandom_seed_state(&state, seed);
+	seeded = true;
+	draw = prandom_u32_state(&state);
+	spin_unlock(&lock);
+
+	if (draw % SOFT_REORDER_ONE_IN)
+		return 0;
+	soft_count(reordered, 1);
+	return msecs_to_jiffies(1 + (draw >> 8) % SOFT_REORDER_MAX_MS);
+}

@@ -1,0 +1,214 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The initiator's side of sends, writes and reads. */
+
+#include "soft.h"
+
+static void soft_op_start(struct soft_op *op, bool more);
+
+static void soft_op_count(const struct soft_op *op)
+{
+	size_t len = op->buffer->len;
+
+	if (op->event->result.err) {
+		soft_count(failed_transmits, 1);
+	} else if (op->out.frame.kind == SOFT_SEND) {
+		soft_count(sends, 1);
+		soft_count(send_bytes, len);
+	} else if (op->out.frame.kind == SOFT_WRITE) {
+		soft_count(rma_writes, 1);
+		soft_count(rma_write_bytes, len);
+	} else {
+		soft_count(rma_reads, 1);
+		soft_count(rma_read_bytes, len);
+	}
+}
+
+static void soft_op_release(struct work_struct *work)
+{
+	soft_op_start(container_of(work, struct soft_op, hold.work), false);
+}
+
+static void soft_op_pass_stage(struct soft_op *op)
+{
+	if (!atomic_dec_and_test(&op->stages))
+		return;
+
+	if (op->event->result.err == EREMOTEIO &&
+	    ktime_before(ktime_get(), op->retry_until)) {
+		/* From a work item: our caller may hold the channel's mutex. */
+		queue_delayed_work(soft_net_wq, &op->hold, 0);
+		return;
+	}
+	soft_op_count(op);
+	soft_event_raise(op->event);
+	kfree(op->buffer);
+	kfree(op);
+}
+
+static void soft_op_sent(struct soft_out *out, bool whole)
+{
+	soft_op_pass_stage(container_of(out, struct soft_op, out));
+}
+
+/* err is positive, as in a completion. */
+void soft_op_answered(struct soft_op *op, int err)
+{
+	op->event->result.err = err;
+	soft_op_pass_stage(op);
+}
+
+static void soft_op_start(struct soft_op *op, bool more)
+{
+	bool has_data = op->out.frame.kind != SOFT_READ;
+	struct soft_buffer *buffer = op->buffer;
+
+	/* Header and data in one vector, so that one socket call sends both. */
+	buffer->vec[0] = (struct bio_vec){
+		.bv_page = virt_to_page(&op->out.frame),
+		.bv_offset = offset_in_page(&op->out.frame),
+		.bv_len = sizeof(op->out.frame),
+	};
+	iov_iter_bvec(&op->out.parts[0], WRITE, buffer->vec, 1 + buffer->count,
+		      sizeof(op->out.frame) + (has_data ? buffer->len : 0));
+	atomic_set(&op->stages, 2);
+	soft_channel_submit(op->event->ctx->endpoint->domain->nic, op, more);
+}
+
+/* The doorbell: starts everything posted since the last one. */
+void soft_tx_ring(struct soft_ctx *tx)
+{
+	struct soft_op *op, *next;
+	LIST_HEAD(posted);
+
+	spin_lock(&tx->lock);
+	list_splice_init(&tx->unrung, &posted);
+	spin_unlock(&tx->lock);
+
+	list_for_each_entry_safe(op, next, &posted, entry) {
+		unsigned long delay = soft_reorder_delay();
+
+		if (delay) {
+			list_del(&op->entry);
+			queue_delayed_work(soft_net_wq, &op->hold, delay);
+		}
+	}
+	list_for_each_entry_safe(op, next, &posted, entry) {
+		list_del(&op->entry);
+		soft_op_start(op, !list_empty(&posted) &&
+					  next->target_nic == op->target_nic);
+	}
+}
+
+static u64 soft_completion_flags(enum soft_frame_kind kind, bool tagged)
+{
+	if (kind == SOFT_SEND)
+		return KFI_SEND | (tagged ? KFI_TAGGED : KFI_MSG);
+	return KFI_RMA | (kind == SOFT_WRITE ? KFI_WRITE : KFI_READ) |
+	       (tagged ? KFI_TAGGED | KFI_SEND : 0);
+}
+
+static int soft_op_address(struct soft_op *op, struct soft_ctx *tx,
+			   kfi_addr_t handle)
+{
+	struct soft_frame *frame = &op->out.frame;
+	struct soft_av *av = tx->endpoint->av;
+	struct kcxi_addr target;
+	u16 rx = tx->index;
+
+	if (soft_av_resolve(av, handle, &target))
+		return -EINVAL;
+	if (tx->caps & KFI_NAMED_RX_CTX)
+		rx = av->rx_bits ? handle >> (64 - av->rx_bits) : 0;
+	op->target_nic = target.nic;
+	frame->target_pid = target.pid;
+	frame->target_rx = cpu_to_be16(rx);
+	frame->source_pid = tx->endpoint->pid;
+	frame->vni = cpu_to_be16(tx->endpoint->vni);
+	return 0;
+}
+
+static struct soft_op *soft_op_new(struct soft_ctx *tx,
+				   const struct kfi_msg_tagged *post,
+				   size_t remote_len, gfp_t gfp)
+{
+	struct soft_op *op = kzalloc(sizeof(*op), gfp);
+	int err = -ENOMEM;
+
+	if (!op)
+		return ERR_PTR(err);
+	op->event = soft_event_new(tx, gfp);
+	if (!op->event)
+		goto free_op;
+	err = soft_op_address(op, tx, post->addr);
+	if (err)
+		goto free_event;
+	op->buffer = soft_buffer_map(post, gfp);
+	err = PTR_ERR_OR_ZERO(op->buffer);
+	if (err)
+		goto free_event;
+	if (op->buffer->len <= remote_len)
+		return op;
+
+	err = -EINVAL;
+	kfree(op->buffer);
+free_event:
+	kfree(op->event);
+free_op:
+	kfree(op);
+	return ERR_PTR(err);
+}
+
+/*
+ * For an RMA, post->tag is the key and post->data the remote offset.
+ * KFI_TAGGED in flags marks tagged sends as well as tagged RMA.
+ */
+ssize_t soft_transmit(struct soft_ctx *tx, enum soft_frame_kind kind,
+		      const struct kfi_msg_tagged *post, size_t remote_len,
+		      u64 flags)
+{
+	bool sleeps = soft_mapping_sleeps(post);
+	struct soft_frame *frame;
+	struct soft_op *op;
+
+	if (soft_wrong_context(sleeps) ||
+	    flags & ~(SOFT_TX_OP_FLAGS | KFI_TAGGED | KFI_REMOTE_CQ_DATA))
+		return -EINVAL;
+	if (post->tag > SOFT_TAG_MAX)
+		return kind == SOFT_SEND ? -EINVAL : -KFI_EKEYREJECTED;
+	if (!tx->enabled)
+		return -KFI_EOPBADSTATE;
+	if (soft_cq_is_saturated(tx->cq))
+		return -EAGAIN;
+	if (atomic_read(&tx->busy) >= tx->queue_size) {
+		soft_tx_ring(tx); /* the one failure that does ring */
+		return -EAGAIN;
+	}
+	op = soft_op_new(tx, post, remote_len,
+			 sleeps ? GFP_KERNEL : GFP_NOWAIT | __GFP_NOWARN);
+	if (IS_ERR(op))
+		return PTR_ERR(op);
+
+	frame = &op->out.frame;
+	frame->kind = kind;
+	frame->flags = flags & KFI_TAGGED ? SOFT_FRAME_TAGGED : 0;
+	if (flags & KFI_REMOTE_CQ_DATA)
+		frame->flags |= SOFT_FRAME_CQ_DATA;
+	frame->length = cpu_to_be32(op->buffer->len);
+	frame->tag = cpu_to_be64(post->tag);
+	frame->operand = cpu_to_be64(post->data);
+	op->out.sent = soft_op_sent;
+	op->retry_until = ktime_add_ns(ktime_get(), soft_rnr_timeout);
+	INIT_DELAYED_WORK(&op->hold, soft_op_release);
+	op->event->silent = tx->selective && !(flags & KFI_COMPLETION);
+	op->event->result.op_context = post->context;
+	op->event->result.flags =
+		soft_completion_flags(kind, flags & KFI_TAGGED);
+
+	atomic_inc(&tx->busy);
+	spin_lock(&tx->lock);
+	list_add_tail(&op->entry, &tx->unrung);
+	spin_unlock(&tx->lock);
+	if (!(flags & KFI_MORE))
+		soft_tx_ring(tx);
+	return 0;
+}
