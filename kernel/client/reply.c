@@ -1,0 +1,226 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * Receiving a reply. The fabric keeps no order, so a reply can overtake the
+ * data that it announces. Its RPC completes only when each segment has retired,
+ * and only if each moved just what the reply says.
+ */
+
+#include "client/client.h"
+
+/* How much the server says that it wrote into the call's sink. */
+static u32 kfc_announced(const struct kfw_header *reply)
+{
+	return reply->write.length + reply->reply.length;
+}
+
+static bool kfc_chunk_is_answer(const struct kfw_chunk *returned,
+				const struct kfw_chunk *offered)
+{
+	return !returned->present ||
+	       (offered->present && returned->handle == offered->handle &&
+		returned->length <= offered->length);
+}
+
+static bool kfc_answers_offer(const struct kfw_header *reply,
+			      const struct kfw_header *offer)
+{
+	return !reply->read.present &&
+	       kfc_chunk_is_answer(&reply->write, &offer->write) &&
+	       kfc_chunk_is_answer(&reply->reply, &offer->reply) &&
+	       (reply->procedure == KFW_RDMA_NOMSG || !reply->reply.length);
+}
+
+static bool kfc_moved_as_announced(const struct kfc_call *call)
+{
+	const struct kfl_segment *source = &call->source, *sink = &call->sink;
+	u32 announced = kfc_announced(&call->reply);
+
+	if (call->reply.procedure == KFW_RDMA_ERROR)
+		return true;
+	if (call->offer.read.present && (source->outcome != KFL_WAS_READ ||
+					 source->moved != source->buf.len))
+		return false;
+	if (!kfc_has_sink(call))
+		return true;
+	return sink->moved == announced &&
+	       sink->outcome == (announced ? KFL_WAS_WRITTEN : KFL_UNTOUCHED);
+}
+
+/*
+ * The payload is in place. It ends a READ's reply, so the whole body precedes
+ * it; making that the head stops the decoder from shifting the pages.
+ */
+static u32 kfc_fill_around_payload(struct rpc_rqst *rqst,
+				   const struct xdr_buf *body, u32 payload_len)
+{
+	struct xdr_buf *xdr = &rqst->rq_rcv_buf;
+	u32 head_len = min_t(u32, body->len, rqst->rq_rcvsize);
+
+	xdr->head->iov_len = head_len;
+	xdr->tail->iov_base = xdr->head->iov_base + head_len;
+	xdr->tail->iov_len = rqst->rq_rcvsize - head_len;
+	rqst->rq_private_buf = *xdr;
+	kfr_copy(xdr, 0, body, 0, head_len);
+	return head_len + xdr_align_size(payload_len);
+}
+
+/* Returns the length of the reply as the decoder will see it. */
+static u32 kfc_fill(struct kfc_call *call, struct rpc_rqst *rqst,
+		    const struct xdr_buf *body)
+{
+	const struct kfw_header *reply = &call->reply;
+	struct xdr_buf chunk;
+
+	call->transport->stats.bytes_placed += kfc_announced(reply);
+	if (reply->procedure == KFW_RDMA_ERROR) {
+		pr_warn_ratelimited(
+			"%pISpc: the server refused a call with %s\n",
+			&rqst->rq_xprt->addr,
+			reply->error == KFW_ERR_VERS ? "ERR_VERS" :
+						       "ERR_CHUNK");
+		kfl_count(error_replies, 1);
+		/* A task not yet asleep loses the status, and re-encodes. */
+		kfc_request(rqst)->refusal = -EIO;
+		rqst->rq_task->tk_status = -EIO;
+		return 0;
+	}
+	if (reply->write.length)
+		return kfc_fill_around_payload(rqst, body, reply->write.length);
+	if (reply->procedure == KFW_RDMA_MSG)
+		return kfr_fill_reply(rqst, body);
+
+	chunk = kfr_view_buf(&call->sink.buf);
+	chunk.len = reply->reply.length;
+	return kfr_fill_reply(rqst, &chunk);
+}
+
+/* NULL if the call's request has ended, or has given up on this attempt. */
+static struct rpc_rqst *kfc_claim(struct kfc_call *call)
+{
+	struct kfc_transport *transport = call->transport;
+	struct rpc_rqst *rqst = kfr_claim(&transport->xprt, call->offer.xid);
+	bool ours;
+
+	if (!rqst)
+		return NULL;
+	spin_lock(&transport->lock);
+	ours = call->request && call->request->rqst == rqst;
+	spin_unlock(&transport->lock);
+	if (ours)
+		return rqst;
+	kfr_unclaim(rqst);
+	return NULL;
+}
+
+static void kfc_finish_with(struct kfc_call *call, const struct xdr_buf *body)
+{
+	struct rpc_rqst *rqst = NULL;
+	u32 len = 0;
+
+	if (call->state == KFC_REPLIED) {
+		if (kfc_moved_as_announced(call))
+			rqst = kfc_claim(call);
+		else
+			kfl_conn_reject(call->conn, "reply",
+					"its data did not move as it says");
+	}
+	if (rqst)
+		len = kfc_fill(call, rqst, body);
+	/* First, so that the task that we wake finds the credit free. */
+	kfc_call_release(call);
+	if (rqst)
+		kfr_complete(rqst, len);
+}
+
+void kfc_call_finish(struct kfc_call *call)
+{
+	struct xdr_buf body = kfr_view_buf(&call->early_body);
+
+	kfc_finish_with(call, &body);
+}
+
+/* The call stays in KFC_SENT, and so stays put, until we say otherwise. */
+static struct kfc_call *kfc_find_call(struct kfc_transport *transport, u32 xid,
+				      bool *exposed)
+{
+	struct kfc_call *call, *found = NULL;
+
+	spin_lock(&transport->lock);
+	list_for_each_entry(call, &transport->active_calls, entry) {
+		if (call->offer.xid == xid && call->state == KFC_SENT) {
+			found = call;
+			*exposed = call->exposed;
+			break;
+		}
+	}
+	spin_unlock(&transport->lock);
+	return found;
+}
+
+/* Keeps the body for later, and takes back what the server will not use. */
+static bool kfc_await_segments(struct kfc_call *call,
+			       const struct xdr_buf *body)
+{
+	if (body->len && kfr_linearise(&call->early_body, call->conn, body,
+				       (struct kfr_payload){}, KFL_GFP_BRIEF)) {
+		kfl_conn_fail(call->conn, "out of memory");
+		return false;
+	}
+	/* If the server read it, it has matched and will complete regardless. */
+	if (call->offer.read.present)
+		kfl_segment_cancel(&call->source);
+	if (kfc_has_sink(call) && !kfc_announced(&call->reply))
+		kfl_segment_cancel(&call->sink);
+	return true;
+}
+
+/* Returns what is wrong with the reply, if anything. */
+static const char *kfc_receive_reply(struct kfc_transport *transport,
+				     const struct kfw_header *reply)
+{
+	struct xdr_buf body = kfr_view_bytes(reply->body, reply->body_len);
+	struct kfc_call *call;
+	bool exposed;
+
+	call = kfc_find_call(transport, reply->xid, &exposed);
+	if (!call)
+		return "it answers no call";
+	if (!kfc_answers_offer(reply, &call->offer))
+		return "its chunks are not the call's";
+	call->reply = *reply;
+	if (exposed && !kfc_await_segments(call, &body))
+		return NULL;
+
+	spin_lock(&transport->lock);
+	call->state = KFC_REPLIED;
+	exposed = call->exposed;
+	transport->window = clamp_t(u32, reply->credits, 1,
+				    kfl_conn_terms(call->conn)->credits);
+	transport->last_reply = jiffies;
+	spin_unlock(&transport->lock);
+	if (!exposed)
+		kfc_finish_with(call, &body);
+	return NULL;
+}
+
+void kfc_receive(void *user, struct kfl_conn *conn, const void *data,
+		 size_t len)
+{
+	struct kfc_transport *transport = user;
+	struct kfw_header header;
+	enum kfw_fault fault = kfw_decode_header(data, len, &header);
+	const char *wrong;
+
+	if (fault) {
+		transport->stats.bad_replies++;
+		kfl_conn_reject(conn, "header", kfw_fault_text(fault));
+	} else if (header.body_is_call) {
+		kfc_receive_callback(transport, conn, &header);
+	} else {
+		wrong = kfc_receive_reply(transport, &header);
+		if (wrong) {
+			transport->stats.bad_replies++;
+			kfl_conn_reject(conn, "reply", wrong);
+		}
+	}
+}

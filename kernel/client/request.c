@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* Requests: an RPC's own buffers, and the ways it can end early. */
+
+#include <linux/mempool.h>
+#include <linux/slab.h>
+
+#include "client/client.h"
+
+/* Big enough for WRITE and COMMIT, which reclaim may be waiting for. */
+#define KFC_RESERVE_SIZE SZ_2K
+#define KFC_RESERVE_COUNT 16
+
+static mempool_t *kfc_reserve;
+
+int kfc_buf_alloc(struct rpc_task *task)
+{
+	struct rpc_rqst *rqst = task->tk_rqstp;
+	size_t size = sizeof(struct kfc_request) + rqst->rq_callsize +
+		      rqst->rq_rcvsize;
+	struct kfc_request *request = kmalloc(size, rpc_task_gfp_mask());
+	bool from_reserve = !request && size <= KFC_RESERVE_SIZE;
+
+	if (from_reserve)
+		request = mempool_alloc(kfc_reserve, GFP_NOWAIT | __GFP_NOWARN);
+	if (!request)
+		return -ENOMEM;
+	*request = (struct kfc_request){ .rqst = rqst,
+					 .from_reserve = from_reserve };
+	rqst->rq_buffer = request->buffers;
+	rqst->rq_rbuffer = rqst->rq_buffer + rqst->rq_callsize;
+	return 0;
+}
+
+/* After a signal or a soft timeout this comes before the reply. */
+void kfc_buf_free(struct rpc_task *task)
+{
+	struct kfc_request *request = kfc_request(task->tk_rqstp);
+
+	kfc_call_revoke(kfc_transport(task->tk_rqstp->rq_xprt), request);
+	if (request->from_reserve)
+		mempool_free(request, kfc_reserve);
+	else
+		kfree(request);
+}
+
+/* Nothing is resent within a connection, so a timeout must end this one. */
+void kfc_timer(struct rpc_xprt *xprt, struct rpc_task *task)
+{
+	struct kfc_transport *transport = kfc_transport(xprt);
+	struct kfc_request *request = kfc_request(task->tk_rqstp);
+
+	spin_lock(&transport->lock);
+	if (transport->conn && request->sent_in == transport->generation) {
+		kfl_conn_fail(transport->conn, "an RPC timed out");
+		xprt_force_disconnect(xprt);
+	}
+	spin_unlock(&transport->lock);
+	kfc_call_revoke(transport, request);
+}
+
+/* NFSv3 GETACL leaves its pages to be allocated, and frees them itself. */
+static int kfc_fill_sparse_pages(struct xdr_buf *xdr)
+{
+	size_t count = DIV_ROUND_UP(xdr->page_base + xdr->page_len, PAGE_SIZE);
+	size_t i;
+
+	for (i = 0; i < count; i++) {
+		if (!xdr->pages[i])
+			xdr->pages[i] = alloc_page(rpc_task_gfp_mask());
+		if (!xdr->pages[i])
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+/* Unlike send_request's, an error from here reaches the right task. */
+int kfc_prepare_request(struct rpc_rqst *rqst, struct xdr_buf *xdr)
+{
+	if (xdr != &rqst->rq_rcv_buf)
+		return 0;
+	if (kfc_request(rqst)->refusal)
+		return kfc_request(rqst)->refusal;
+	if (rqst->rq_snd_buf.len > KFL_TRANSFER_MAX)
+		return -EMSGSIZE;
+	return xdr->flags & XDRBUF_SPARSE_PAGES ? kfc_fill_sparse_pages(xdr) :
+						  0;
+}
+
+int kfc_requests_init(void)
+{
+	kfc_reserve = mempool_create_kmalloc_pool(KFC_RESERVE_COUNT,
+						  KFC_RESERVE_SIZE);
+	return kfc_reserve ? 0 : -ENOMEM;
+}
+
+void kfc_requests_exit(void)
+{
+	mempool_destroy(kfc_reserve);
+}

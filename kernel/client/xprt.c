@@ -1,0 +1,165 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The module, and the transport class that "proto=rdma" selects. */
+
+#include <linux/module.h>
+#include <linux/seq_file.h>
+#include <linux/sunrpc/addr.h>
+
+#include "client/client.h"
+
+#define KFC_RESERVED_SLOTS 16
+#define KFC_IDLE_TIMEOUT (5 * 60 * HZ)
+#define KFC_DEFAULT_TIMEOUT (60 * HZ)
+
+struct workqueue_struct *kfc_connect_wq;
+static struct xprt_class kfc_class;
+
+static void kfc_print_stats(struct rpc_xprt *xprt, struct seq_file *file)
+{
+	const struct kfc_stats *stats = &kfc_transport(xprt)->stats;
+	long idle = xprt_connected(xprt) ? (jiffies - xprt->last_used) / HZ : 0;
+
+	seq_printf(file,
+		   "\txprt:\trdma 0 %lu %lu %lu %ld %lu %lu %lu %llu %llu",
+		   xprt->stat.bind_count, xprt->stat.connect_count,
+		   xprt->stat.connect_time / HZ, idle, xprt->stat.sends,
+		   xprt->stat.recvs, xprt->stat.bad_xids, xprt->stat.req_u,
+		   xprt->stat.bklog_u);
+	/* The zeros count things that only verbs has. */
+	seq_printf(file,
+		   " %lu %lu %lu %llu %llu 0 0 0 %lu %lu %lu 0 0 0 0 0 0\n",
+		   stats->read_chunks, stats->write_chunks, stats->reply_chunks,
+		   stats->bytes_offered, stats->bytes_placed,
+		   stats->failed_sends, stats->bad_replies, stats->long_calls);
+}
+
+/* The provider allocates on every post, from no emergency reserve. */
+static int kfc_enable_swap(struct rpc_xprt *xprt)
+{
+	pr_warn_ratelimited("swapping over kfabric is not supported\n");
+	return -EINVAL;
+}
+
+static void kfc_disable_swap(struct rpc_xprt *xprt)
+{
+}
+
+static void kfc_destroy(struct rpc_xprt *xprt)
+{
+	struct kfc_transport *transport = kfc_transport(xprt);
+
+	cancel_delayed_work_sync(&transport->connect_work);
+	kfc_close(xprt);
+	kfl_dialer_destroy(&transport->dialer);
+	kvfree(transport->calls);
+	kfr_free_address(xprt);
+	xprt_free(xprt);
+	module_put(THIS_MODULE);
+}
+
+static const struct rpc_xprt_ops kfc_ops = {
+	.reserve_xprt = xprt_reserve_xprt,
+	.release_xprt = xprt_release_xprt,
+	.alloc_slot = xprt_alloc_slot,
+	.free_slot = xprt_free_slot,
+	.wait_for_reply_request = xprt_wait_for_reply_request_def,
+	.rpcbind = rpcb_getport_async,
+	.set_port = kfr_set_port,
+	.connect = kfc_connect,
+	.close = kfc_close,
+	.inject_disconnect = xprt_force_disconnect,
+	.buf_alloc = kfc_buf_alloc,
+	.buf_free = kfc_buf_free,
+	.prepare_request = kfc_prepare_request,
+	.send_request = kfc_send_request,
+	.timer = kfc_timer,
+	.destroy = kfc_destroy,
+	.print_stats = kfc_print_stats,
+	.enable_swap = kfc_enable_swap,
+	.disable_swap = kfc_disable_swap,
+	.bc_setup = kfc_bc_setup,
+	.bc_destroy = kfc_bc_destroy,
+	.bc_maxpayload = kfc_bc_maxpayload,
+	.bc_num_slots = kfc_bc_num_slots,
+	.bc_free_rqst = kfc_bc_free_rqst,
+};
+
+static struct rpc_xprt *kfc_setup(struct xprt_create *args)
+{
+	static const struct rpc_timeout timeout = {
+		.to_initval = KFC_DEFAULT_TIMEOUT,
+		.to_maxval = KFC_DEFAULT_TIMEOUT,
+	};
+	struct kfc_transport *transport;
+	struct rpc_xprt *xprt;
+	int err;
+
+	/* More slots than credits, so that a freed credit finds a call ready. */
+	xprt = xprt_alloc(args->net, sizeof(*transport), KFC_RESERVED_SLOTS,
+			  2 * kfl_credit_limit());
+	if (!xprt)
+		return ERR_PTR(-ENOMEM);
+	__module_get(THIS_MODULE);
+	transport = kfc_transport(xprt);
+	kfc_connect_init(transport);
+	err = kfc_calls_init(transport) ?: kfr_set_address(xprt, args);
+	if (err) {
+		kfc_destroy(xprt);
+		return ERR_PTR(err);
+	}
+
+	xprt->ops = &kfc_ops;
+	xprt->xprt_class = &kfc_class;
+	xprt->prot = IPPROTO_TCP; /* for MOUNT, NLM and NFSv4.0 callbacks */
+	xprt->max_payload = SZ_1M;
+	xprt->timeout = &timeout;
+	xprt->bind_timeout = KFC_DEFAULT_TIMEOUT;
+	xprt->connect_timeout = KFC_DEFAULT_TIMEOUT;
+	xprt->max_reconnect_timeout = KFC_DEFAULT_TIMEOUT;
+	xprt->idle_timeout = KFC_IDLE_TIMEOUT;
+	if (rpc_get_port(args->dstaddr))
+		xprt_set_bound(xprt);
+	return xprt;
+}
+
+/* NFS turns any other identity into TCP, so we must take rpcrdma's. */
+static struct xprt_class kfc_class = {
+	.list = LIST_HEAD_INIT(kfc_class.list),
+	.name = "rdma",
+	.owner = THIS_MODULE,
+	.ident = XPRT_TRANSPORT_RDMA,
+	.setup = kfc_setup,
+	.netid = { RPCBIND_NETID_RDMA, RPCBIND_NETID_RDMA6, "" },
+};
+
+static int __init kfc_init(void)
+{
+	int err = -ENOMEM;
+
+	kfc_connect_wq =
+		alloc_workqueue("xprtrdma_kfi", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
+	if (!kfc_connect_wq)
+		return err;
+	err = kfc_requests_init() ?: xprt_register_transport(&kfc_class);
+	if (err == -EEXIST) {
+		pr_err("rpcrdma already provides proto=rdma; unload it first\n");
+		err = -EBUSY; /* modprobe takes -EEXIST for success */
+	}
+	if (err) {
+		kfc_requests_exit();
+		destroy_workqueue(kfc_connect_wq);
+	}
+	return err;
+}
+
+static void __exit kfc_exit(void)
+{
+	xprt_unregister_transport(&kfc_class);
+	kfc_requests_exit();
+	destroy_workqueue(kfc_connect_wq);
+}
+
+module_init(kfc_init);
+module_exit(kfc_exit);
+MODULE_DESCRIPTION("RPC-over-RDMA on kfabric: the client transport");
+MODULE_LICENSE("Dual BSD/GPL");

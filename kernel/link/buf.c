@@ -1,0 +1,186 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * Buffers. Everything is built from single pages, kept in a pool per lane, so
+ * that the data path needs no contiguous memory and rarely the page allocator.
+ */
+
+#include <linux/mempool.h>
+#include <linux/mm.h>
+#include <linux/slab.h>
+
+#include "link/internal.h"
+
+/* Enough for one largest transfer and its messages, however short memory is. */
+#define KFL_POOL_FLOOR ((KFL_TRANSFER_MAX + SZ_256K) >> PAGE_SHIFT)
+#define KFL_POOL_CEILING (SZ_16M >> PAGE_SHIFT)
+#define KFL_MAX_PAGES (DIV_ROUND_UP(KFL_TRANSFER_MAX, PAGE_SIZE) + 1)
+
+static mempool_t *kfl_vectors;
+
+int kfl_pool_init(struct kfl_pool *pool, int node)
+{
+	spin_lock_init(&pool->lock);
+	INIT_LIST_HEAD(&pool->pages);
+	pool->node = node;
+	for (pool->count = 0; pool->count < KFL_POOL_FLOOR; pool->count++) {
+		struct page *page = alloc_pages_node(node, GFP_KERNEL, 0);
+
+		if (!page)
+			return -ENOMEM;
+		list_add(&page->lru, &pool->pages);
+	}
+	return 0;
+}
+
+void kfl_pool_destroy(struct kfl_pool *pool)
+{
+	struct page *page, *next;
+
+	list_for_each_entry_safe(page, next, &pool->pages, lru) {
+		list_del(&page->lru);
+		put_page(page);
+	}
+}
+
+static u32 kfl_pages_spanned(const struct kfl_buf *buf)
+{
+	return DIV_ROUND_UP(buf->offset + buf->len, PAGE_SIZE);
+}
+
+/* The caller vouches for the pages until the NIC is done with them. */
+void kfl_buf_borrow(struct kfl_buf *buf, struct page **pages, u32 offset,
+		    u32 len)
+{
+	buf->pages = pages + (offset >> PAGE_SHIFT);
+	buf->offset = offset_in_page(offset);
+	buf->len = len;
+	buf->owned = 0;
+	buf->pool = NULL;
+}
+EXPORT_SYMBOL_GPL(kfl_buf_borrow);
+
+static int kfl_buf_make_room(struct kfl_buf *buf, u32 offset, u32 len,
+			     gfp_t gfp)
+{
+	kfl_buf_borrow(buf, buf->few, offset_in_page(offset), len);
+	if (len > KFL_TRANSFER_MAX)
+		return -EMSGSIZE;
+	if (kfl_pages_spanned(buf) > ARRAY_SIZE(buf->few))
+		buf->pages = kmalloc_array(kfl_pages_spanned(buf),
+					   sizeof(*buf->pages), gfp);
+	return buf->pages ? 0 : -ENOMEM;
+}
+
+/* Takes its own reference to each page, and its own copy of the array. */
+int kfl_buf_hold(struct kfl_buf *buf, struct page **pages, u32 offset, u32 len,
+		 gfp_t gfp)
+{
+	int err = kfl_buf_make_room(buf, offset, len, gfp);
+
+	if (err)
+		return err;
+	pages += offset >> PAGE_SHIFT;
+	for (; buf->owned < kfl_pages_spanned(buf); buf->owned++) {
+		buf->pages[buf->owned] = pages[buf->owned];
+		get_page(pages[buf->owned]);
+	}
+	return 0;
+}
+EXPORT_SYMBOL_GPL(kfl_buf_hold);
+
+/* The pages hold old data. Free them before letting go of the lane. */
+int kfl_buf_alloc(struct kfl_buf *buf, struct kfl_conn *conn, u32 len,
+		  gfp_t gfp)
+{
+	struct kfl_pool *pool = &conn->lane->pool;
+	int err = kfl_buf_make_room(buf, 0, len, gfp);
+	struct page *page;
+
+	if (err)
+		return err;
+	buf->pool = conn->lane;
+
+	spin_lock(&pool->lock);
+	for (; pool->count && buf->owned < kfl_pages_spanned(buf);
+	     pool->count--) {
+		page = list_first_entry(&pool->pages, struct page, lru);
+		list_del(&page->lru);
+		buf->pages[buf->owned++] = page;
+	}
+	spin_unlock(&pool->lock);
+
+	while (buf->owned < kfl_pages_spanned(buf)) {
+		page = alloc_pages_node(pool->node, gfp, 0);
+		if (!page) {
+			kfl_buf_free(buf);
+			return -ENOMEM;
+		}
+		buf->pages[buf->owned++] = page;
+	}
+	return 0;
+}
+EXPORT_SYMBOL_GPL(kfl_buf_alloc);
+
+/* Stops at a page that someone else still refers to. */
+static void kfl_pool_refill(struct kfl_pool *pool, struct kfl_buf *buf)
+{
+	spin_lock(&pool->lock);
+	while (buf->owned && pool->count < KFL_POOL_CEILING &&
+	       page_ref_count(buf->pages[buf->owned - 1]) == 1) {
+		list_add(&buf->pages[--buf->owned]->lru, &pool->pages);
+		pool->count++;
+	}
+	spin_unlock(&pool->lock);
+}
+
+/* Does nothing to a zeroed, borrowed or already freed buffer. Never sleeps. */
+void kfl_buf_free(struct kfl_buf *buf)
+{
+	if (!buf->owned && !buf->pool)
+		return;
+	if (buf->pool)
+		kfl_pool_refill(&buf->pool->pool, buf);
+	while (buf->owned)
+		put_page(buf->pages[--buf->owned]);
+	if (buf->pages != buf->few)
+		kfree(buf->pages);
+	kfl_buf_borrow(buf, buf->few, 0, 0);
+}
+EXPORT_SYMBOL_GPL(kfl_buf_free);
+
+/* One element per page, even within a folio: the NIC maps no more of each. */
+void kfl_vector_map(struct kfl_vector *vector, const struct kfl_buf *buf)
+{
+	u32 offset = buf->offset, left = buf->len;
+	size_t i;
+
+	vector->count = kfl_pages_spanned(buf);
+	vector->vec = vector->few;
+	if (vector->count > ARRAY_SIZE(vector->few))
+		vector->vec = mempool_alloc(kfl_vectors, GFP_NOIO);
+
+	for (i = 0; i < vector->count; i++, offset = 0) {
+		vector->vec[i].bv_page = buf->pages[i];
+		vector->vec[i].bv_offset = offset;
+		vector->vec[i].bv_len = min_t(u32, left, PAGE_SIZE - offset);
+		left -= vector->vec[i].bv_len;
+	}
+}
+
+void kfl_vector_unmap(struct kfl_vector *vector)
+{
+	if (vector->vec != vector->few)
+		mempool_free(vector->vec, kfl_vectors);
+}
+
+int kfl_vectors_init(void)
+{
+	kfl_vectors = mempool_create_kmalloc_pool(
+		KFL_MAX_LANES, KFL_MAX_PAGES * sizeof(struct bio_vec));
+	return kfl_vectors ? 0 : -ENOMEM;
+}
+
+void kfl_vectors_exit(void)
+{
+	mempool_destroy(kfl_vectors);
+}

@@ -1,0 +1,178 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * The control socket. It carries one handshake each way and then stays open
+ * and idle: its addresses identify the peer, and its closing ends the link.
+ */
+
+#include <linux/random.h>
+#include <net/tcp.h>
+
+#include "link/internal.h"
+
+/* The range that NFS over TCP draws from. */
+#define KFL_FIRST_PRIVILEGED_PORT 665
+#define KFL_PRIVILEGED_PORTS (PROT_SOCK - KFL_FIRST_PRIVILEGED_PORT)
+
+#define KFL_KEEPALIVE_IDLE 180
+#define KFL_KEEPALIVE_INTERVAL 10
+#define KFL_KEEPALIVE_PROBES 6
+
+static int kfl_control_bind(struct socket *sock, sa_family_t family, u16 port)
+{
+	struct sockaddr_in6 any6 = { AF_INET6, htons(port) };
+	struct sockaddr_in any4 = { AF_INET, htons(port) };
+
+	/* Ports are few; connections to different servers can share one. */
+	sock_set_reuseaddr(sock->sk);
+	if (family == AF_INET6)
+		return kernel_bind(sock, (struct sockaddr *)&any6,
+				   sizeof(any6));
+	return kernel_bind(sock, (struct sockaddr *)&any4, sizeof(any4));
+}
+
+static struct socket *kfl_control_dial_from(struct net *net,
+					    struct sockaddr_storage server,
+					    u16 port, unsigned long deadline)
+{
+	struct socket *sock;
+	int err;
+
+	err = sock_create_kern(net, server.ss_family, SOCK_STREAM, IPPROTO_TCP,
+			       &sock);
+	if (err)
+		return ERR_PTR(err);
+	sock->sk->sk_sndtimeo = kfl_time_left(deadline);
+	if (port)
+		err = kfl_control_bind(sock, server.ss_family, port);
+	if (!err)
+		err = kernel_connect(sock, (struct sockaddr *)&server,
+				     sizeof(server), 0);
+	if (!err)
+		return sock;
+	sock_release(sock);
+	return ERR_PTR(err == -EINPROGRESS ? -ETIMEDOUT : err);
+}
+
+struct socket *kfl_control_dial(struct net *net,
+				const struct sockaddr_storage *server,
+				bool privileged_port, unsigned long deadline)
+{
+	unsigned int start = get_random_u16(), tried = 0;
+	struct socket *sock;
+
+	if (!privileged_port)
+		return kfl_control_dial_from(net, *server, 0, deadline);
+	do {
+		u16 port = KFL_FIRST_PRIVILEGED_PORT +
+			   (start + tried) % KFL_PRIVILEGED_PORTS;
+
+		sock = kfl_control_dial_from(net, *server, port, deadline);
+	} while ((sock == ERR_PTR(-EADDRINUSE) ||
+		  sock == ERR_PTR(-EADDRNOTAVAIL)) &&
+		 ++tried < KFL_PRIVILEGED_PORTS);
+	return sock;
+}
+
+int kfl_control_send(struct kfl_conn *conn, unsigned long deadline)
+{
+	struct msghdr msg = { .msg_flags = MSG_NOSIGNAL };
+	u8 bytes[KFW_HANDSHAKE_SIZE];
+	struct kvec all = { bytes, sizeof(bytes) };
+	int sent;
+
+	kfw_encode_handshake(bytes, &conn->ours);
+	conn->control->sk->sk_sndtimeo = kfl_time_left(deadline);
+	sent = kernel_sendmsg(conn->control, &msg, &all, 1, sizeof(bytes));
+	kfl_count(control_bytes_sent, max(sent, 0));
+	return sent == sizeof(bytes) ? 0 : -ECONNRESET;
+}
+
+/* Returns how much arrived before the deadline or the end, or an error. */
+static int kfl_control_read(struct kfl_conn *conn, u8 *bytes, size_t len,
+			    unsigned long deadline)
+{
+	struct kvec all = { bytes, len };
+	struct msghdr msg = {};
+	int got;
+
+	conn->control->sk->sk_rcvtimeo = kfl_time_left(deadline);
+	got = kernel_recvmsg(conn->control, &msg, &all, 1, len, MSG_WAITALL);
+	kfl_count(control_bytes_received, max(got, 0));
+	return got;
+}
+
+/*
+ * Fills conn->theirs. -EPROTONOSUPPORT leaves it to the caller to say that no
+ * version is shared; a malformed handshake is logged here and gives -EPROTO.
+ */
+int kfl_control_receive(struct kfl_conn *conn, unsigned long deadline)
+{
+	u8 bytes[KFW_HANDSHAKE_MAX];
+	enum kfw_fault fault;
+	size_t len;
+	int got;
+
+	got = kfl_control_read(conn, bytes, KFW_HANDSHAKE_PREFIX, deadline);
+	if (got == -EAGAIN) {
+		kfl_conn_fail(conn, "no handshake came in time");
+		return -ETIMEDOUT;
+	}
+	if (got <= 0)
+		return -ECONNRESET; /* a port probe, or a server going down */
+
+	if (got == KFW_HANDSHAKE_PREFIX && !kfw_handshake_length(bytes, &len))
+		got += max(kfl_control_read(conn, bytes + got, len - got,
+					    deadline),
+			   0);
+	fault = kfw_decode_handshake(bytes, got, &conn->theirs);
+	if (fault == KFW_OTHER_VERSION)
+		return -EPROTONOSUPPORT;
+	if (fault)
+		kfl_conn_reject(conn, "handshake", kfw_fault_text(fault));
+	return fault ? -EPROTO : 0;
+}
+
+/* With the socket locked, often in softirq context. */
+static void kfl_control_event(struct sock *sk)
+{
+	struct kfl_conn *conn = sk->sk_user_data;
+
+	if (sk->sk_state != TCP_ESTABLISHED)
+		kfl_conn_end(conn);
+	else if (tcp_inq(sk))
+		kfl_conn_reject(conn, "handshake", "more data follows it");
+}
+
+void kfl_control_watch(struct kfl_conn *conn)
+{
+	struct sock *sk = conn->control->sk;
+
+	tcp_sock_set_keepidle(sk, KFL_KEEPALIVE_IDLE);
+	tcp_sock_set_keepintvl(sk, KFL_KEEPALIVE_INTERVAL);
+	tcp_sock_set_keepcnt(sk, KFL_KEEPALIVE_PROBES);
+	sock_set_keepalive(sk);
+
+	lock_sock(sk);
+	conn->plain_data_ready = sk->sk_data_ready;
+	conn->plain_state_change = sk->sk_state_change;
+	sk->sk_user_data = conn;
+	sk->sk_data_ready = kfl_control_event;
+	sk->sk_state_change = kfl_control_event;
+	kfl_control_event(sk);
+	release_sock(sk);
+}
+
+/* The socket may linger after us, so it gets its own callbacks back. */
+void kfl_control_release(struct kfl_conn *conn)
+{
+	struct sock *sk = conn->control->sk;
+
+	if (conn->plain_data_ready) {
+		lock_sock(sk);
+		sk->sk_data_ready = conn->plain_data_ready;
+		sk->sk_state_change = conn->plain_state_change;
+		sk->sk_user_data = NULL;
+		release_sock(sk);
+	}
+	sock_release(conn->control);
+}

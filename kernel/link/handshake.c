@@ -1,0 +1,276 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * Setting a connection up.
+ *
+ *   client                                server
+ *   offer            -- control socket -->
+ *                    <-- control socket -- answer
+ *   hello            ------- fabric ----->
+ *                    <------ fabric ------ hello
+ *
+ * A hello lands in a segment that only the claimed fabric address can reach,
+ * under a tag that only the socket's peer has seen. So it proves that address,
+ * the VNI, and that both belong to the socket's peer.
+ */
+
+#include <linux/module.h>
+#include <linux/random.h>
+#include <linux/sched/mm.h>
+
+#include "link/internal.h"
+
+#define KFL_HELLO_SIZE sizeof(__be64)
+
+static void kfl_hello_retired(struct kfl_segment *hello)
+{
+	complete(&container_of(hello, struct kfl_conn, hello)->hello_retired);
+}
+
+/* Takes the peer's terms, and gets ready for its hello. */
+static int kfl_expect_hello(struct kfl_conn *conn)
+{
+	const struct kfw_handshake *ours = &conn->ours, *theirs = &conn->theirs;
+	struct kfl_nic *nic = conn->lane->nic;
+	struct kcxi_addr address = { .qw = 0 };
+	kfi_addr_t peer;
+
+	conn->terms.inline_size = min(ours->inline_size, theirs->inline_size);
+	conn->terms.credits = min(ours->credits, theirs->credits);
+	conn->terms.first_window =
+		min(ours->first_window, theirs->first_window);
+
+	address.nic = theirs->nic;
+	address.pid = theirs->pid;
+	if (kfi_av_insert(nic->av, &address, 1, &peer, 0, NULL) != 1)
+		return -ENOMEM;
+	conn->peer = kfi_rx_addr(peer, theirs->rx_index, KFW_RX_INDEX_BITS);
+	if (kfl_buf_alloc(&conn->hello.buf, conn, KFL_HELLO_SIZE, GFP_NOIO))
+		return -ENOMEM;
+
+	kfl_segment_init(&conn->hello, conn, kfl_hello_retired);
+	conn->hello.handle = KFL_HELLO_HANDLE;
+	/* Past the budget if need be: a busy NIC must still reconnect. */
+	atomic_inc(&nic->segments);
+	kfl_segment_expose(&conn->hello);
+	return 0;
+}
+
+void kfl_send_hello(struct kfl_conn *conn)
+{
+	struct kfl_op *op = kfl_op_new(KFL_HELLO, KFL_HELLO_HANDLE, GFP_NOIO);
+
+	if (!op || kfl_buf_alloc(&op->buf, conn, KFL_HELLO_SIZE, GFP_NOIO)) {
+		kfl_op_free(op);
+		kfl_conn_fail(conn, "out of memory");
+		return;
+	}
+	*(__be64 *)page_address(op->buf.pages[0]) =
+		cpu_to_be64(conn->theirs.secret);
+	kfl_submit_one(conn, op);
+}
+
+static bool kfl_await_hello(struct kfl_conn *conn, unsigned long deadline)
+{
+	struct kfl_segment *hello = &conn->hello;
+	__be64 *secret = page_address(hello->buf.pages[0]);
+
+	if (!wait_for_completion_timeout(&conn->hello_retired,
+					 kfl_time_left(deadline))) {
+		kfl_conn_fail(conn,
+			      "no hello came from NIC %#x, PID %u, on VNI %u",
+			      conn->theirs.nic, conn->theirs.pid,
+			      conn->ours.vni);
+		return false;
+	}
+	if (hello->outcome != KFL_WAS_SENT_TO ||
+	    hello->moved != KFL_HELLO_SIZE ||
+	    be64_to_cpu(*secret) != conn->ours.secret)
+		kfl_conn_reject(conn, "hello", "wrong secret");
+	kfl_buf_free(&hello->buf);
+	return !kfl_conn_is_dead(conn);
+}
+
+static void kfl_log_other_version(struct kfl_conn *conn)
+{
+	kfl_conn_fail(conn, "the peer speaks link versions %u to %u, and we %u",
+		      conn->theirs.lowest_version, conn->theirs.highest_version,
+		      KFW_LINK_VERSION);
+}
+
+static void kfl_log_other_vni(struct kfl_conn *conn)
+{
+	kfl_conn_fail(conn, "the peer uses VNI %u, and we VNI %u",
+		      conn->theirs.vni, conn->ours.vni);
+}
+
+static void kfl_log_no_fabric(struct kfl_conn *conn, long err)
+{
+	if (err == -ENODATA)
+		kfl_conn_fail(conn, "no kfabric provider offers a NIC");
+	else
+		kfl_conn_fail(conn, "cannot open PID %u on VNI %u: error %ld",
+			      kfl_config.pid, kfl_config.vni, err);
+}
+
+/* Before the connection ends, which shuts the socket. */
+static void kfl_refuse(struct kfl_conn *conn, enum kfw_verdict verdict,
+		       unsigned long deadline)
+{
+	conn->ours.verdict = verdict;
+	kfl_control_send(conn, deadline);
+}
+
+/* The server's half, up to its own hello. */
+bool kfl_answer(struct kfl_conn *conn)
+{
+	unsigned long deadline = jiffies + KFL_HANDSHAKE_TIME;
+	int err = kfl_control_receive(conn, deadline);
+	struct kfl_lane *lane;
+
+	if (err == -EPROTONOSUPPORT) {
+		kfl_refuse(conn, KFW_REFUSED_VERSION, deadline);
+		kfl_log_other_version(conn);
+	}
+	if (err)
+		return false;
+	if (conn->theirs.verdict != KFW_ACCEPTED) {
+		kfl_conn_reject(conn, "handshake", "an offer with a verdict");
+		return false;
+	}
+	if (conn->theirs.vni != conn->ours.vni) {
+		kfl_refuse(conn, KFW_REFUSED_VNI, deadline);
+		kfl_log_other_vni(conn);
+		return false;
+	}
+	lane = kfl_lane_get(&conn->terms.local, true);
+	if (IS_ERR(lane)) {
+		kfl_refuse(conn, KFW_REFUSED_NO_FABRIC, deadline);
+		kfl_log_no_fabric(conn, PTR_ERR(lane));
+		return false;
+	}
+
+	conn->terms.lineage = conn->theirs.lineage;
+	if (kfl_conn_join_lane(conn, lane) || kfl_expect_hello(conn) ||
+	    kfl_control_send(conn, deadline))
+		return false;
+	kfl_control_watch(conn);
+	return kfl_await_hello(conn, deadline);
+}
+
+static int kfl_read_answer(struct kfl_conn *conn, unsigned long deadline)
+{
+	int err = kfl_control_receive(conn, deadline);
+
+	if (err == -EPROTONOSUPPORT) {
+		kfl_log_other_version(conn);
+		return -EPROTO;
+	}
+	if (err)
+		return err;
+
+	switch (conn->theirs.verdict) {
+	case KFW_ACCEPTED:
+		return 0;
+	case KFW_REFUSED_VNI:
+		kfl_log_other_vni(conn);
+		return -EPROTO;
+	case KFW_REFUSED_NO_FABRIC:
+		kfl_conn_fail(conn, "the server cannot use its fabric NIC");
+		return -ECONNREFUSED;
+	default:
+		kfl_conn_fail(conn, "the server refused us, with verdict %u",
+			      conn->theirs.verdict);
+		return -EPROTO;
+	}
+}
+
+/* The client's half. */
+static int kfl_offer(struct kfl_dialer *dialer, struct kfl_conn *conn,
+		     unsigned long deadline)
+{
+	struct kfl_lane *lane = dialer->lane ?:
+					kfl_lane_get(&conn->terms.local, false);
+	int err;
+
+	if (IS_ERR(lane)) {
+		kfl_log_no_fabric(conn, PTR_ERR(lane));
+		return -ENETDOWN;
+	}
+	dialer->lane = lane;
+	kfl_lane_hold(lane);
+	conn->ours.lineage = dialer->lineage;
+	conn->terms.lineage = dialer->lineage;
+
+	err = kfl_conn_join_lane(conn, lane);
+	if (!err)
+		err = kfl_control_send(conn, deadline);
+	if (!err)
+		err = kfl_read_answer(conn, deadline);
+	if (!err)
+		err = kfl_expect_hello(conn);
+	if (err)
+		return err;
+
+	kfl_control_watch(conn);
+	kfl_send_hello(conn);
+	if (kfl_await_hello(conn, deadline) &&
+	    kfl_conn_start(conn, dialer->user))
+		return 0;
+	return -EHOSTUNREACH;
+}
+
+static struct kfl_conn *kfl_dial(struct kfl_dialer *dialer,
+				 const struct sockaddr_storage *server,
+				 bool privileged_port)
+{
+	unsigned long deadline = jiffies + KFL_HANDSHAKE_TIME;
+	struct kfl_conn *conn;
+	struct socket *control;
+	int err;
+
+	control = kfl_control_dial(dialer->net, server, privileged_port,
+				   deadline);
+	if (IS_ERR(control))
+		return ERR_CAST(control);
+	conn = kfl_conn_new(dialer->net, control, dialer->ops);
+	if (!conn)
+		return ERR_PTR(-ECONNABORTED);
+
+	err = kfl_offer(dialer, conn, deadline);
+	if (!err)
+		return conn;
+	kfl_conn_end(conn);
+	kfl_conn_put(conn);
+	return ERR_PTR(err);
+}
+
+/* The caller closes the connection, and then puts it. */
+struct kfl_conn *kfl_connect(struct kfl_dialer *dialer,
+			     const struct sockaddr_storage *server,
+			     bool privileged_port)
+{
+	unsigned int noio = memalloc_noio_save();
+	struct kfl_conn *conn = kfl_dial(dialer, server, privileged_port);
+
+	memalloc_noio_restore(noio);
+	return conn;
+}
+EXPORT_SYMBOL_GPL(kfl_connect);
+
+void kfl_dialer_init(struct kfl_dialer *dialer, struct net *net,
+		     const struct kfl_ops *ops, void *user)
+{
+	*dialer = (struct kfl_dialer){
+		.net = net,
+		.ops = ops,
+		.user = user,
+		.lineage = get_random_u64(),
+	};
+}
+EXPORT_SYMBOL_GPL(kfl_dialer_init);
+
+void kfl_dialer_destroy(struct kfl_dialer *dialer)
+{
+	kfl_lane_put(dialer->lane);
+}
+EXPORT_SYMBOL_GPL(kfl_dialer_destroy);

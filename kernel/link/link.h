@@ -1,0 +1,196 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * The link layer: connections, messages and bulk transfers over kfabric.
+ * It knows nothing of RPC. Calls may sleep unless they say otherwise, and
+ * none of them starts I/O to get memory.
+ */
+#ifndef KFL_LINK_H
+#define KFL_LINK_H
+
+#include <linux/gfp.h>
+#include <linux/list.h>
+#include <linux/sizes.h>
+#include <linux/socket.h>
+
+#include "link/counters.h"
+#include "wire/wire.h"
+
+struct kfl_conn;
+struct kfl_event;
+struct kfl_lane;
+struct kfl_listener;
+struct module;
+struct net;
+
+/* The largest transfer: a full payload, wrapped by RPCSEC_GSS. */
+#define KFL_TRANSFER_MAX (SZ_1M + SZ_16K)
+/* For callers that writeback may be waiting for, and that can try again. */
+#define KFL_GFP_BRIEF (GFP_NOIO | __GFP_NORETRY | __GFP_NOWARN)
+
+/* Bytes in a run of pages: the gapless shape that the NIC demands. */
+struct kfl_buf {
+	struct page **pages;
+	u32 offset; /* into the first page */
+	u32 len;
+	u32 owned; /* how many pages freeing releases */
+	struct kfl_lane *pool; /* where they return, if they came from there */
+	struct page *few[6];
+};
+
+int kfl_buf_alloc(struct kfl_buf *buf, struct kfl_conn *conn, u32 len,
+		  gfp_t gfp);
+int kfl_buf_hold(struct kfl_buf *buf, struct page **pages, u32 offset, u32 len,
+		 gfp_t gfp);
+void kfl_buf_borrow(struct kfl_buf *buf, struct page **pages, u32 offset,
+		    u32 len);
+void kfl_buf_free(struct kfl_buf *buf);
+
+/* What kfabric carries as the context of a post. */
+struct kfl_context {
+	void (*complete)(struct kfl_context *context,
+			 const struct kfl_event *event);
+};
+
+enum kfl_op_kind {
+	KFL_SEND,
+	KFL_WRITE,
+	KFL_READ,
+	/* The link's own. */
+	KFL_HELLO,
+	KFL_ECHO,
+};
+
+/*
+ * A transmit. Submitting gives it to the link, which frees it when the NIC is
+ * done, however long after the connection's end. Only a read comes back.
+ */
+struct kfl_op {
+	struct list_head entry;
+	enum kfl_op_kind kind;
+	struct kfl_buf buf;
+	u32 handle; /* the peer's segment */
+	void *cookie; /* the consumer's, for a read */
+
+	/* private */
+	struct kfl_context context;
+	struct kfl_conn *conn;
+	unsigned int attempts;
+	unsigned long give_up;
+};
+
+struct kfl_op *kfl_op_new(enum kfl_op_kind kind, u32 handle, gfp_t gfp);
+/* The caller fills len bytes of op->buf, starting at KFW_ENVELOPE_SIZE. */
+struct kfl_op *kfl_message_new(struct kfl_conn *conn, u32 len, gfp_t gfp);
+void kfl_op_free(struct kfl_op *op);
+/* Failure ends the connection. Hold no lock that ops->read_done takes. */
+void kfl_submit(struct kfl_conn *conn, struct list_head *ops);
+void kfl_submit_one(struct kfl_conn *conn, struct kfl_op *op);
+
+enum kfl_outcome {
+	KFL_UNTOUCHED,
+	KFL_WAS_READ,
+	KFL_WAS_WRITTEN,
+	KFL_WAS_SENT_TO,
+	KFL_BROKEN,
+};
+
+/*
+ * Memory that the peer may reach with exactly one operation. From exposure
+ * until retired() the NIC owns buf; nothing, not even a timeout, shortens that.
+ */
+struct kfl_segment {
+	struct kfl_buf buf;
+	u32 handle;
+	void (*retired)(struct kfl_segment *segment);
+	enum kfl_outcome outcome; /* these two are for retired() */
+	u32 moved;
+
+	/* private, under conn->segment_mutex */
+	struct kfl_context context;
+	struct list_head entry;
+	struct kfl_conn *conn;
+	bool posted, unwanted, cancelled;
+};
+
+/* Takes all or none from the NIC's budget. Retiring a segment returns one. */
+bool kfl_reserve_segments(struct kfl_conn *conn, unsigned int count);
+void kfl_segment_init(struct kfl_segment *segment, struct kfl_conn *conn,
+		      void (*retired)(struct kfl_segment *segment));
+/* Both of these may call retired() themselves. */
+void kfl_segment_expose(struct kfl_segment *segment);
+void kfl_segment_cancel(struct kfl_segment *segment);
+
+struct kfl_ops {
+	struct module *owner; /* pinned until the last transfer has ended */
+	/* One at a time. data is in a shared buffer, valid until the return. */
+	void (*receive)(void *user, struct kfl_conn *conn, const void *data,
+			size_t len);
+	/* Optional: kfl_conn_is_congested() has turned false. */
+	void (*decongested)(void *user);
+	/* Once. Neither of the above runs during it or after it. */
+	void (*down)(void *user, struct kfl_conn *conn);
+	/* Returns a read to its submitter, possibly after down(). */
+	void (*read_done)(struct kfl_op *op, bool success);
+};
+
+/* What the handshake settled. Constant from then on. */
+struct kfl_terms {
+	struct sockaddr_storage local, remote; /* of the control socket */
+	u64 lineage;
+	u32 inline_size; /* the longest message, either way */
+	u32 credits; /* the most calls that may ever be outstanding */
+	u32 first_window; /* and the most after a start or a pause */
+};
+
+const struct kfl_terms *kfl_conn_terms(const struct kfl_conn *conn);
+void kfl_conn_get(struct kfl_conn *conn);
+void kfl_conn_put(struct kfl_conn *conn);
+
+/* Three ways to end a connection, from any context. The first one counts. */
+void kfl_conn_end(struct kfl_conn *conn);
+__printf(2, 3) void kfl_conn_fail(struct kfl_conn *conn, const char *why, ...);
+void kfl_conn_reject(struct kfl_conn *conn, const char *what, const char *why);
+/* Ends it, and waits until down() has returned. */
+void kfl_conn_close(struct kfl_conn *conn);
+
+/* None of these sleeps. */
+bool kfl_conn_is_dead(const struct kfl_conn *conn);
+bool kfl_conn_is_congested(const struct kfl_conn *conn);
+/* The peer is probed while anyone waits for it. */
+void kfl_wait_begin(struct kfl_conn *conn);
+void kfl_wait_end(struct kfl_conn *conn);
+/* Active connections share their lane's receive space equally. */
+void kfl_conn_set_active(struct kfl_conn *conn, bool active);
+u32 kfl_conn_window(const struct kfl_conn *conn);
+u32 kfl_credit_limit(void);
+
+/* What a client keeps from one connection to the next. */
+struct kfl_dialer {
+	struct net *net;
+	const struct kfl_ops *ops;
+	void *user;
+	u64 lineage;
+	struct kfl_lane *lane; /* kept, so that reconnecting needs no setup */
+};
+
+void kfl_dialer_init(struct kfl_dialer *dialer, struct net *net,
+		     const struct kfl_ops *ops, void *user);
+void kfl_dialer_destroy(struct kfl_dialer *dialer);
+/* -EPROTO means that the peer's terms rule a connection out. */
+struct kfl_conn *kfl_connect(struct kfl_dialer *dialer,
+			     const struct sockaddr_storage *server,
+			     bool privileged_port);
+
+/*
+ * accept() sees each peer that has proved its address. To take the connection
+ * it gets a reference and calls kfl_conn_start(); otherwise it ends it.
+ */
+struct kfl_listener *
+kfl_listen(struct net *net, struct sockaddr_storage *address,
+	   const struct kfl_ops *ops,
+	   void (*accept)(void *user, struct kfl_conn *conn), void *user);
+void kfl_listener_close(struct kfl_listener *listener);
+/* False if the connection has already ended; then no callback ever runs. */
+bool kfl_conn_start(struct kfl_conn *conn, void *user);
+
+#endif

@@ -1,0 +1,214 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* NICs: one endpoint on each, opened for its first user and shared by all. */
+
+#include <linux/in.h>
+#include <linux/inet.h>
+#include <linux/sched/mm.h>
+#include <linux/slab.h>
+
+#include "link/internal.h"
+
+#define KFL_CAPS                                                      \
+	(KFI_MSG | KFI_TAGGED | KFI_RMA | KFI_TAGGED_RMA | KFI_SEND | \
+	 KFI_RECV | KFI_READ | KFI_WRITE | KFI_REMOTE_READ |          \
+	 KFI_REMOTE_WRITE | KFI_MULTI_RECV | KFI_DIRECTED_RECV |      \
+	 KFI_NAMED_RX_CTX)
+#define KFL_RX_QUEUE_SIZE 2048
+
+/* Held over opening and closing too, since both ends of that use one PID. */
+static DEFINE_MUTEX(kfl_nics_mutex);
+static LIST_HEAD(kfl_nics);
+static unsigned int kfl_listeners;
+
+static struct kfi_info *kfl_hints(void)
+{
+	struct kfi_info *hints = kfi_allocinfo();
+	u32 vni = kfl_config.vni;
+
+	if (!hints)
+		return NULL;
+	hints->caps = KFL_CAPS;
+	hints->ep_attr->type = KFI_EP_RDM;
+	hints->ep_attr->tx_ctx_cnt = KFL_MAX_LANES;
+	hints->ep_attr->rx_ctx_cnt = KFL_MAX_LANES;
+	hints->tx_attr->size = KFL_LANE_TRANSMITS;
+	hints->tx_attr->tclass = kfl_config.traffic_class;
+	hints->rx_attr->size = KFL_RX_QUEUE_SIZE;
+	hints->domain_attr->tclass = kfl_config.traffic_class;
+	hints->domain_attr->auth_key_size = sizeof(vni);
+	hints->domain_attr->auth_key = kmemdup(&vni, sizeof(vni), GFP_KERNEL);
+	if (hints->domain_attr->auth_key)
+		return hints;
+	kfi_freeinfo(hints);
+	return NULL;
+}
+
+/* The NIC that has the socket's address, or failing that the first one. */
+static struct kfi_info *kfl_discover(const struct sockaddr_storage *local)
+{
+	const u32 version = KFI_VERSION(1, 0);
+	struct kfi_info *hints = kfl_hints(), *info;
+	char node[INET_ADDRSTRLEN], service[4];
+	int err = -ENODATA;
+
+	if (!hints)
+		return ERR_PTR(-ENOMEM);
+	snprintf(service, sizeof(service), "%u", (u8)kfl_config.pid);
+	if (local->ss_family == AF_INET) {
+		snprintf(node, sizeof(node), "%pI4",
+			 &((const struct sockaddr_in *)local)->sin_addr);
+		err = kfi_getinfo(version, node, service, KFI_SOURCE, hints,
+				  &info);
+	}
+	if (err == -ENODATA)
+		err = kfi_getinfo(version, NULL, service, KFI_SOURCE, hints,
+				  &info);
+	kfi_freeinfo(hints);
+	return err ? ERR_PTR(err) : info;
+}
+
+static void kfl_nic_close(struct kfl_nic *nic)
+{
+	int i;
+
+	for (i = 0; i < KFL_MAX_LANES; i++)
+		if (nic->lanes[i])
+			kfl_lane_close(nic->lanes[i]);
+	kfl_close_object(nic->endpoint);
+	kfl_close_object(nic->av);
+	kfl_close_object(nic->domain);
+	kfl_close_object(nic->fabric);
+	kfi_freeinfo(nic->info);
+	kfree(nic);
+}
+
+static int kfl_nic_open_endpoint(struct kfl_nic *nic)
+{
+	struct kfi_av_attr av_attr = { .rx_ctx_bits = KFW_RX_INDEX_BITS };
+	int err;
+
+	err = kfi_fabric(nic->info->fabric_attr, &nic->fabric, NULL);
+	if (err)
+		return err;
+	err = kfi_domain(nic->fabric, nic->info, &nic->domain, NULL);
+	if (err)
+		return err;
+	err = kfi_av_open(nic->domain, &av_attr, &nic->av, NULL);
+	if (err)
+		return err;
+	err = kfi_scalable_ep(nic->domain, nic->info, &nic->endpoint, NULL);
+	if (err)
+		return err;
+	err = kfi_scalable_ep_bind(nic->endpoint, &nic->av->fid, 0);
+	return err ?: kfi_enable(nic->endpoint);
+}
+
+/* Consumes info. */
+static struct kfl_nic *kfl_nic_for(struct kfi_info *info)
+{
+	const struct kcxi_addr *address = info->src_addr;
+	struct kfl_nic *nic;
+	int err;
+
+	list_for_each_entry(nic, &kfl_nics, entry) {
+		if (nic->address.nic == address->nic) {
+			kfi_freeinfo(info);
+			return nic;
+		}
+	}
+
+	nic = kzalloc(sizeof(*nic), GFP_KERNEL);
+	if (!nic) {
+		kfi_freeinfo(info);
+		return ERR_PTR(-ENOMEM);
+	}
+	nic->info = info;
+	nic->address = *address;
+	err = kfl_nic_open_endpoint(nic);
+	if (err) {
+		kfl_nic_close(nic);
+		return ERR_PTR(err);
+	}
+	list_add(&nic->entry, &kfl_nics);
+	return nic;
+}
+
+static struct kfl_lane *kfl_nic_next_lane(struct kfl_nic *nic, bool serving)
+{
+	unsigned int limit = min3(kfl_config.contexts,
+				  cpumask_weight(&kfl_config.cpus),
+				  serving ? UINT_MAX : KFL_CLIENT_LANES);
+	unsigned int index = nic->next_lane++ % limit;
+	struct kfl_lane *lane = nic->lanes[index] ?: kfl_lane_open(nic, index);
+
+	/* A NIC that others have filled may still spare us one. */
+	if (IS_ERR(lane))
+		return nic->lanes[0] ?: lane;
+	nic->lanes[index] = lane;
+	return lane;
+}
+
+static void kfl_close_unused_nics(struct work_struct *work)
+{
+	unsigned int noio = memalloc_noio_save();
+	struct kfl_nic *nic, *next;
+
+	mutex_lock(&kfl_nics_mutex);
+	list_for_each_entry_safe(nic, next, &kfl_nics, entry) {
+		if (atomic_read_acquire(&nic->users) ||
+		    (nic->serves && kfl_listeners))
+			continue;
+		list_del(&nic->entry);
+		kfl_nic_close(nic);
+	}
+	mutex_unlock(&kfl_nics_mutex);
+	memalloc_noio_restore(noio);
+}
+
+/* A work item, because closing from a completion handler deadlocks. */
+static DECLARE_WORK(kfl_close_work, kfl_close_unused_nics);
+
+struct kfl_lane *kfl_lane_get(const struct sockaddr_storage *local,
+			      bool serving)
+{
+	struct kfi_info *info = kfl_discover(local);
+	struct kfl_lane *lane;
+	struct kfl_nic *nic;
+	unsigned int noio;
+
+	if (IS_ERR(info))
+		return ERR_CAST(info);
+
+	noio = memalloc_noio_save();
+	mutex_lock(&kfl_nics_mutex);
+	nic = kfl_nic_for(info);
+	lane = IS_ERR(nic) ? ERR_CAST(nic) : kfl_nic_next_lane(nic, serving);
+	if (IS_ERR(lane)) {
+		queue_work(kfl_setup_wq, &kfl_close_work);
+	} else {
+		nic->serves |= serving;
+		kfl_lane_hold(lane);
+	}
+	mutex_unlock(&kfl_nics_mutex);
+	memalloc_noio_restore(noio);
+	return lane;
+}
+
+void kfl_lane_hold(struct kfl_lane *lane)
+{
+	atomic_inc(&lane->nic->users);
+}
+
+void kfl_lane_put(struct kfl_lane *lane)
+{
+	if (lane && atomic_dec_and_test(&lane->nic->users))
+		queue_work(kfl_setup_wq, &kfl_close_work);
+}
+
+void kfl_nics_count_listeners(int change)
+{
+	mutex_lock(&kfl_nics_mutex);
+	kfl_listeners += change;
+	mutex_unlock(&kfl_nics_mutex);
+	queue_work(kfl_setup_wq, &kfl_close_work);
+}

@@ -1,0 +1,386 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * Transmitting. An operation waits in its connection's backlog until it has a
+ * share of the lane, and is posted. One that matched nothing at the peer never
+ * arrived, so it may go again; after any other failure it may have arrived, so
+ * the connection ends.
+ */
+
+#include <linux/module.h>
+#include <linux/random.h>
+#include <linux/sched/mm.h>
+
+#include <kfi_rma.h>
+#include <kfi_tagged.h>
+
+#include "link/internal.h"
+
+#define KFL_BATCH 8
+#define KFL_ECHO_SHARE 4 /* beyond KFL_CONN_TRANSMITS */
+#define KFL_UNMATCHED_TIME (2 * HZ)
+#define KFL_MAX_BACKOFF_SHIFT 6 /* 64 ms */
+
+static void kfl_op_complete(struct kfl_context *context,
+			    const struct kfl_event *event);
+
+/* Room for a write and a reply per call; past that the peer is not reading. */
+static unsigned int kfl_congestion_limit(const struct kfl_conn *conn)
+{
+	return 2 * conn->terms.credits + 2 * KFL_BATCH;
+}
+
+bool kfl_conn_is_congested(const struct kfl_conn *conn)
+{
+	return atomic_read(&conn->transmits) >= kfl_congestion_limit(conn);
+}
+EXPORT_SYMBOL_GPL(kfl_conn_is_congested);
+
+static void kfl_op_begin(struct kfl_op *op, struct kfl_conn *conn)
+{
+	kfl_conn_get(conn);
+	op->conn = conn;
+	op->context.complete = kfl_op_complete;
+	if (op->kind != KFL_ECHO) {
+		atomic_inc(&conn->transmits);
+		kfl_wait_begin(conn);
+	}
+}
+
+/* Only after a success: receive() holds the mutex while its submits fail. */
+static void kfl_report_decongestion(struct kfl_conn *conn)
+{
+	mutex_lock(&conn->deliver_mutex);
+	if (conn->user && conn->ops->decongested)
+		conn->ops->decongested(conn->user);
+	mutex_unlock(&conn->deliver_mutex);
+}
+
+/* An operation fails only when its connection has ended, or if it is an echo. */
+static void kfl_op_end(struct kfl_op *op, bool success)
+{
+	struct kfl_conn *conn = op->conn;
+
+	if (op->kind != KFL_ECHO) {
+		kfl_wait_end(conn);
+		if (atomic_fetch_dec(&conn->transmits) ==
+			    kfl_congestion_limit(conn) &&
+		    success)
+			kfl_report_decongestion(conn);
+	}
+	if (op->kind == KFL_READ)
+		conn->ops->read_done(op, success);
+	else
+		kfl_op_free(op);
+	kfl_conn_put(conn);
+}
+
+static void kfl_ops_drop(struct list_head *ops)
+{
+	struct kfl_op *op, *next;
+
+	list_for_each_entry_safe(op, next, ops, entry)
+		kfl_op_end(op, false);
+}
+
+static ssize_t kfl_post_send(struct kfl_op *op, struct kfl_vector *vector,
+			     u64 flags)
+{
+	struct kfi_msg post = {
+		.type = KFI_BVEC,
+		.msg_biov = vector->vec,
+		.iov_count = vector->count,
+		.addr = op->conn->peer,
+		.context = &op->context,
+	};
+
+	return kfi_sendmsg(op->conn->lane->tx, &post, flags);
+}
+
+static ssize_t kfl_post_hello(struct kfl_op *op, struct kfl_vector *vector,
+			      u64 flags)
+{
+	struct kfi_msg_tagged post = {
+		.type = KFI_BVEC,
+		.msg_biov = vector->vec,
+		.iov_count = vector->count,
+		.addr = op->conn->peer,
+		.tag = kfl_tag(&op->conn->theirs, op->handle),
+		.context = &op->context,
+	};
+
+	return kfi_tsendmsg(op->conn->lane->tx, &post, flags);
+}
+
+static ssize_t kfl_post_rma(struct kfl_op *op, struct kfl_vector *vector,
+			    u64 flags)
+{
+	struct kfi_rma_iov remote = {
+		.len = op->buf.len,
+		.key = kfl_tag(&op->conn->theirs, op->handle),
+	};
+	struct kfi_msg_rma post = {
+		.type = KFI_BVEC,
+		.msg_biov = vector->vec,
+		.iov_count = vector->count,
+		.addr = op->conn->peer,
+		.rma_iov = &remote,
+		.rma_iov_count = 1,
+		.context = &op->context,
+	};
+
+	if (op->kind == KFL_READ)
+		return kfi_readmsg(op->conn->lane->tx, &post,
+				   flags | KFI_TAGGED);
+	return kfi_writemsg(op->conn->lane->tx, &post, flags | KFI_TAGGED);
+}
+
+/* On success op belongs to the completion handler, which may already run. */
+static ssize_t kfl_post(struct kfl_op *op, bool more)
+{
+	u64 flags = KFI_COMPLETION | (more ? KFI_MORE : 0);
+	struct kfl_lane *lane = op->conn->lane;
+	struct kfl_vector vector;
+	unsigned int noio;
+	ssize_t err;
+
+	if (!atomic_add_unless(&lane->transmits, 1, KFL_LANE_TRANSMITS))
+		return -EAGAIN;
+
+	noio = memalloc_noio_save();
+	kfl_vector_map(&vector, &op->buf);
+	if (op->kind == KFL_SEND || op->kind == KFL_ECHO)
+		err = kfl_post_send(op, &vector, flags);
+	else if (op->kind == KFL_HELLO)
+		err = kfl_post_hello(op, &vector, flags);
+	else
+		err = kfl_post_rma(op, &vector, flags);
+	kfl_vector_unmap(&vector);
+	memalloc_noio_restore(noio);
+
+	if (err)
+		atomic_dec(&lane->transmits);
+	return err;
+}
+
+/* Puts ops, which held shares, on queue and has the retry work come by. */
+static void kfl_requeue(struct kfl_conn *conn, struct list_head *ops,
+			struct list_head *queue, unsigned long delay)
+{
+	struct kfl_op *op;
+
+	spin_lock(&conn->lock);
+	list_for_each_entry(op, ops, entry)
+		conn->posted--;
+	/* The teardown flushes under this lock, after marking the death. */
+	if (!kfl_conn_is_dead(conn)) {
+		list_splice_init(ops, queue);
+		kfl_conn_defer(conn, &conn->retry_work, delay);
+	}
+	spin_unlock(&conn->lock);
+	kfl_ops_drop(ops);
+}
+
+/* False if it could not post them all. */
+static bool kfl_post_batch(struct kfl_conn *conn, struct list_head *batch)
+{
+	bool unrung = false;
+
+	while (!list_empty(batch)) {
+		struct kfl_op *op =
+			list_first_entry(batch, struct kfl_op, entry);
+		ssize_t err;
+
+		list_del(&op->entry);
+		err = kfl_post(op, !list_empty(batch));
+		if (!err) {
+			unrung = true;
+			continue;
+		}
+
+		list_add(&op->entry, batch);
+		if (kfl_is_transient(err))
+			kfl_count(busy_retries, 1);
+		else
+			kfl_conn_fail(conn, "cannot transmit: error %zd", err);
+		/* A failed post rings no doorbell for those before it. */
+		if (unrung) {
+			set_bit(KFL_CONN_OWES_DOORBELL, &conn->flags);
+			kfl_conn_defer(conn, &conn->retry_work, 1);
+		}
+		kfl_requeue(conn, batch, &conn->backlog, 1);
+		return false;
+	}
+	return true;
+}
+
+/* The caller holds a reference to conn of its own. */
+static void kfl_pump(struct kfl_conn *conn)
+{
+	LIST_HEAD(batch);
+	unsigned int taken;
+
+	do {
+		spin_lock(&conn->lock);
+		for (taken = 0; taken < KFL_BATCH && !kfl_conn_is_dead(conn) &&
+				conn->posted < KFL_CONN_TRANSMITS &&
+				!list_empty(&conn->backlog);
+		     taken++, conn->posted++)
+			list_move_tail(conn->backlog.next, &batch);
+		spin_unlock(&conn->lock);
+	} while (kfl_post_batch(conn, &batch) && taken == KFL_BATCH);
+}
+
+void kfl_submit(struct kfl_conn *conn, struct list_head *ops)
+{
+	struct kfl_op *op;
+
+	list_for_each_entry(op, ops, entry)
+		kfl_op_begin(op, conn);
+
+	spin_lock(&conn->lock);
+	if (!kfl_conn_is_dead(conn))
+		list_splice_tail_init(ops, &conn->backlog);
+	spin_unlock(&conn->lock);
+	kfl_ops_drop(ops);
+	kfl_pump(conn);
+}
+EXPORT_SYMBOL_GPL(kfl_submit);
+
+void kfl_submit_one(struct kfl_conn *conn, struct kfl_op *op)
+{
+	LIST_HEAD(ops);
+
+	list_add(&op->entry, &ops);
+	kfl_submit(conn, &ops);
+}
+EXPORT_SYMBOL_GPL(kfl_submit_one);
+
+/* Returns whether anything in the backlog could use the share. */
+static bool kfl_return_share(struct kfl_conn *conn)
+{
+	bool wanted;
+
+	spin_lock(&conn->lock);
+	conn->posted--;
+	wanted = !list_empty(&conn->backlog);
+	spin_unlock(&conn->lock);
+	return wanted;
+}
+
+/* Skips the backlog and is never retried: there will be another. */
+bool kfl_send_echo(struct kfl_conn *conn, enum kfw_message_type type)
+{
+	struct kfl_op *op = kfl_echo_new(conn, type);
+	bool has_share;
+
+	if (!op)
+		return false;
+	kfl_op_begin(op, conn);
+	spin_lock(&conn->lock);
+	has_share = conn->posted++ < KFL_CONN_TRANSMITS + KFL_ECHO_SHARE;
+	spin_unlock(&conn->lock);
+
+	if (has_share && !kfl_post(op, false)) {
+		kfl_count(echoes_sent, type == KFW_ECHO);
+		return true;
+	}
+	if (kfl_return_share(conn))
+		kfl_conn_defer(conn, &conn->retry_work, 1);
+	kfl_op_end(op, false);
+	return false;
+}
+
+/* Posting is asynchronous and buffers are shared, so this is routine. */
+static bool kfl_retry_unmatched(struct kfl_op *op)
+{
+	u32 longest_ms = BIT(min_t(u32, op->attempts, KFL_MAX_BACKOFF_SHIFT));
+	LIST_HEAD(ops);
+
+	if (!op->attempts++)
+		op->give_up = jiffies + KFL_UNMATCHED_TIME;
+	else if (time_after(jiffies, op->give_up))
+		return false;
+
+	kfl_count(unmatched_retries, 1);
+	list_add(&op->entry, &ops);
+	kfl_requeue(op->conn, &ops, &op->conn->unmatched,
+		    msecs_to_jiffies(get_random_u32() % longest_ms));
+	return true;
+}
+
+static void kfl_count_success(const struct kfl_op *op)
+{
+	if (op->kind == KFL_SEND) {
+		kfl_count(messages_sent, 1);
+	} else if (op->kind == KFL_WRITE) {
+		kfl_count(rma_writes, 1);
+		kfl_count(rma_write_bytes, op->buf.len);
+	} else if (op->kind == KFL_READ) {
+		kfl_count(rma_reads, 1);
+		kfl_count(rma_read_bytes, op->buf.len);
+	}
+}
+
+static const char *kfl_explain(int err)
+{
+	switch (err) {
+	case EREMOTEIO:
+		return "the peer has no buffer for it";
+	case EHOSTUNREACH:
+		return "the peer is unreachable";
+	case ENOTCONN:
+		return "the peer's NIC lacks our VNI";
+	case EMSGSIZE:
+		return "the peer's buffer is too small";
+	default:
+		return "the NIC gives no reason";
+	}
+}
+
+static void kfl_op_complete(struct kfl_context *context,
+			    const struct kfl_event *event)
+{
+	struct kfl_op *op = container_of(context, struct kfl_op, context);
+	bool unmatched = event->err == EREMOTEIO;
+	struct kfl_conn *conn = op->conn;
+
+	atomic_dec(&conn->lane->transmits);
+	if (unmatched && op->kind != KFL_ECHO && kfl_retry_unmatched(op))
+		return;
+
+	if (!event->err)
+		kfl_count_success(op);
+	else if (!unmatched || op->kind != KFL_ECHO)
+		kfl_conn_fail(conn, "transmit failed: %s (error %d)",
+			      kfl_explain(event->err), event->err);
+	if (kfl_return_share(conn))
+		kfl_pump(conn);
+	kfl_op_end(op, !event->err);
+}
+
+void kfl_transmits_retry(struct kfl_conn *conn)
+{
+	/* Even a dead connection rings, or its operations would never end. */
+	if (test_and_clear_bit(KFL_CONN_OWES_DOORBELL, &conn->flags) &&
+	    !kfl_send_echo(conn, KFW_ECHO_REPLY)) {
+		set_bit(KFL_CONN_OWES_DOORBELL, &conn->flags);
+		kfl_conn_defer(conn, &conn->retry_work, 1);
+	}
+
+	spin_lock(&conn->lock);
+	list_splice_init(&conn->unmatched, &conn->backlog);
+	spin_unlock(&conn->lock);
+	kfl_pump(conn);
+}
+
+/* Posted operations cannot be cancelled; they end when the NIC says so. */
+void kfl_transmits_flush(struct kfl_conn *conn)
+{
+	LIST_HEAD(ops);
+
+	spin_lock(&conn->lock);
+	list_splice_init(&conn->unmatched, &ops);
+	list_splice_init(&conn->backlog, &ops);
+	spin_unlock(&conn->lock);
+	kfl_ops_drop(&ops);
+}

@@ -1,0 +1,63 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * Fencing reconnects. A client resends its calls on a new connection while the
+ * old one may still be executing them, or an older WRITE. So connections of one
+ * lineage execute strictly one after another: a newcomer ends its predecessors,
+ * and waits until their queued calls are discarded and their running ones done.
+ */
+
+#include <linux/hashtable.h>
+#include <linux/sunrpc/addr.h>
+
+#include "server/server.h"
+
+static DEFINE_SPINLOCK(kfs_lineages_lock);
+static DEFINE_HASHTABLE(kfs_lineages, 12); /* newest first */
+
+static u64 kfs_lineage_of(const struct kfs_conn *conn)
+{
+	return kfl_conn_terms(conn->link)->lineage;
+}
+
+static bool kfs_are_kin(const struct kfs_conn *one,
+			const struct kfs_conn *other)
+{
+	return kfs_lineage_of(one) == kfs_lineage_of(other) &&
+	       one->xprt.xpt_net == other->xprt.xpt_net &&
+	       rpc_cmp_addr((const struct sockaddr *)&one->xprt.xpt_remote,
+			    (const struct sockaddr *)&other->xprt.xpt_remote);
+}
+
+void kfs_lineage_join(struct kfs_conn *conn)
+{
+	struct kfs_conn *elder;
+
+	spin_lock(&kfs_lineages_lock);
+	hash_for_each_possible(kfs_lineages, elder, lineage,
+			       kfs_lineage_of(conn)) {
+		if (kfs_are_kin(conn, elder)) {
+			WRITE_ONCE(conn->fenced, true);
+			kfl_conn_end(elder->link);
+		}
+	}
+	hash_add(kfs_lineages, &conn->lineage, kfs_lineage_of(conn));
+	spin_unlock(&kfs_lineages_lock);
+}
+
+/* conn is closed and runs nothing. The eldest that remains may now start. */
+void kfs_lineage_leave(struct kfs_conn *conn)
+{
+	struct kfs_conn *other, *eldest = NULL;
+
+	spin_lock(&kfs_lineages_lock);
+	hash_del(&conn->lineage);
+	hash_for_each_possible(kfs_lineages, other, lineage,
+			       kfs_lineage_of(conn))
+		if (kfs_are_kin(conn, other))
+			eldest = other;
+	if (eldest && eldest->fenced) {
+		WRITE_ONCE(eldest->fenced, false);
+		kfs_conn_wake(eldest);
+	}
+	spin_unlock(&kfs_lineages_lock);
+}

@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* Listeners: the link runs the handshakes, and nfsd accepts finished ones. */
+
+#include <linux/slab.h>
+
+#include "server/server.h"
+
+/*
+ * With more than 64 connections that have yet to make a valid call, nfsd evicts
+ * one for each that it accepts. Near that, give each time to make one.
+ */
+#define KFS_CROWD 48
+#define KFS_CROWDED_INTERVAL_MS 10
+
+static struct kfs_listener *kfs_listener(struct svc_xprt *xprt)
+{
+	return container_of(xprt, struct kfs_listener, xprt);
+}
+
+static void kfs_listener_announce(struct work_struct *work)
+{
+	struct kfs_listener *listener =
+		container_of(work, struct kfs_listener, announce_work.work);
+
+	set_bit(XPT_CONN, &listener->xprt.xpt_flags);
+	svc_xprt_enqueue(&listener->xprt);
+}
+
+/* Under listener->lock. */
+static void kfs_listener_pace(struct kfs_listener *listener)
+{
+	bool crowded = READ_ONCE(listener->xprt.xpt_server->sv_tmpcnt) >=
+		       KFS_CROWD;
+
+	if (!list_empty(&listener->arrivals))
+		schedule_delayed_work(
+			&listener->announce_work,
+			crowded ? msecs_to_jiffies(KFS_CROWDED_INTERVAL_MS) :
+				  0);
+}
+
+static void kfs_listener_arrive(void *user, struct kfl_conn *link)
+{
+	struct kfs_listener *listener = user;
+	struct kfs_conn *conn = kfs_conn_new(&listener->xprt, link);
+
+	if (!conn) {
+		kfl_conn_end(link);
+		return;
+	}
+	spin_lock(&listener->lock);
+	list_add_tail(&conn->arrival, &listener->arrivals);
+	kfs_listener_pace(listener);
+	spin_unlock(&listener->lock);
+}
+
+struct svc_xprt *kfs_listener_accept(struct svc_xprt *xprt)
+{
+	struct kfs_listener *listener = kfs_listener(xprt);
+	struct kfs_conn *conn;
+
+	clear_bit(XPT_CONN, &xprt->xpt_flags);
+	spin_lock(&listener->lock);
+	conn = list_first_entry_or_null(&listener->arrivals, struct kfs_conn,
+					arrival);
+	if (conn)
+		list_del(&conn->arrival);
+	kfs_listener_pace(listener);
+	spin_unlock(&listener->lock);
+	return conn ? &conn->xprt : NULL;
+}
+
+void kfs_listener_detach(struct svc_xprt *xprt)
+{
+	struct kfs_listener *listener = kfs_listener(xprt);
+	struct kfs_conn *conn, *next;
+
+	kfl_listener_close(listener->link);
+	cancel_delayed_work_sync(&listener->announce_work);
+	list_for_each_entry_safe(conn, next, &listener->arrivals, arrival)
+		kfs_conn_discard(conn);
+}
+
+struct svc_xprt *kfs_listener_create(struct svc_serv *serv, struct net *net,
+				     struct sockaddr *address, int len,
+				     int flags)
+{
+	struct kfs_listener *listener = kzalloc(sizeof(*listener), GFP_KERNEL);
+	struct sockaddr_storage bound = {};
+	struct kfl_listener *link;
+
+	if (!listener)
+		return ERR_PTR(-ENOMEM);
+	svc_xprt_init(net, &kfs_class, &listener->xprt, serv);
+	set_bit(XPT_LISTENER, &listener->xprt.xpt_flags);
+	INIT_DELAYED_WORK(&listener->announce_work, kfs_listener_announce);
+	spin_lock_init(&listener->lock);
+	INIT_LIST_HEAD(&listener->arrivals);
+
+	memcpy(&bound, address, len);
+	link = kfl_listen(net, &bound, &kfs_link_ops, kfs_listener_arrive,
+			  listener);
+	if (IS_ERR(link)) {
+		kfs_put_unadopted(&listener->xprt);
+		return ERR_CAST(link);
+	}
+	listener->link = link;
+	svc_xprt_set_local(&listener->xprt, (struct sockaddr *)&bound, len);
+	return &listener->xprt;
+}

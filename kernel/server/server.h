@@ -1,0 +1,125 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * svcrdma_kfi: the SUNRPC server transport.
+ *
+ * A call is copied in by the completion handler, has its Read chunk pulled, and
+ * only then gets an nfsd thread. Its reply belongs to the link from the moment
+ * it is submitted. So no nfsd thread ever waits for the fabric.
+ */
+#ifndef KFS_SERVER_H
+#define KFS_SERVER_H
+
+#include <linux/module.h>
+#include <linux/sunrpc/svc_xprt.h>
+
+#include "rpc/rpc.h"
+
+#undef pr_fmt
+#define pr_fmt(format) KBUILD_MODNAME ": " format
+
+/* Private, because rpcrdma's backchannel class has 256 | XPRT_TRANSPORT_BC. */
+#define KFS_IDENT 0x6b66
+
+/* Both kinds start with their svc_xprt, and XPT_LISTENER tells them apart. */
+struct kfs_listener {
+	struct svc_xprt xprt;
+	struct kfl_listener *link;
+	struct delayed_work announce_work;
+
+	spinlock_t lock; /* arrivals */
+	struct list_head arrivals; /* connections that nfsd has yet to accept */
+};
+
+struct kfs_conn {
+	struct svc_xprt xprt;
+	struct kfl_conn *link;
+	struct list_head arrival;
+	bool privileged, loopback;
+	u32 max_call; /* nfsd sizes its vectors for no more */
+
+	/* Under the lineage table's lock. */
+	struct hlist_node lineage;
+	bool fenced; /* a predecessor may still be executing calls */
+
+	spinlock_t lock; /* everything below */
+	bool closed;
+	struct list_head unpulled; /* calls whose Read chunk must wait */
+	struct list_head ready; /* calls for nfsd */
+	unsigned int credits_used; /* received, and not yet answered */
+	unsigned int pulls; /* begun, and not yet taken by nfsd */
+	unsigned int running; /* taken by nfsd, and not yet released */
+};
+
+struct kfs_call {
+	struct list_head entry;
+	struct kfs_conn *conn;
+	struct kfw_header header;
+	struct kfl_buf body; /* what came inline */
+	struct kfl_op *pull; /* holds the Read chunk's data */
+	struct kfr_payload
+		payload; /* what of the reply the Write chunk takes */
+	bool answered;
+};
+
+static inline struct kfs_conn *kfs_conn(struct svc_xprt *xprt)
+{
+	return container_of(xprt, struct kfs_conn, xprt);
+}
+
+/* Freeing drops a module reference that only adoption by nfsd would take. */
+static inline void kfs_put_unadopted(struct svc_xprt *xprt)
+{
+	__module_get(THIS_MODULE);
+	svc_xprt_put(xprt);
+}
+
+/* xprt.c */
+extern struct svc_xprt_class kfs_class;
+
+/* listener.c */
+struct svc_xprt *kfs_listener_create(struct svc_serv *serv, struct net *net,
+				     struct sockaddr *address, int len,
+				     int flags);
+struct svc_xprt *kfs_listener_accept(struct svc_xprt *xprt);
+void kfs_listener_detach(struct svc_xprt *xprt);
+
+/* conn.c */
+extern const struct kfl_ops kfs_link_ops;
+struct kfs_conn *kfs_conn_new(struct svc_xprt *listener, struct kfl_conn *link);
+void kfs_conn_wake(struct kfs_conn *conn);
+int kfs_conn_has_wspace(struct svc_xprt *xprt);
+void kfs_conn_detach(struct svc_xprt *xprt);
+void kfs_conn_discard(struct kfs_conn *conn);
+
+/* lineage.c */
+void kfs_lineage_join(struct kfs_conn *conn);
+void kfs_lineage_leave(struct kfs_conn *conn);
+
+/* call.c */
+int kfs_calls_init(void);
+void kfs_calls_exit(void);
+void kfs_receive(void *conn, struct kfl_conn *link, const void *data,
+		 size_t len);
+void kfs_pull_done(struct kfl_op *op, bool success);
+void kfs_start_pulls(struct kfs_conn *conn, gfp_t gfp);
+void kfs_call_return_credit(struct kfs_call *call);
+void kfs_call_free(struct kfs_call *call);
+
+/* dispatch.c */
+int kfs_recvfrom(struct svc_rqst *rqstp);
+void kfs_set_secure(struct svc_rqst *rqstp);
+void kfs_release_ctxt(struct svc_xprt *xprt, void *ctxt);
+
+/* reply.c */
+int kfs_result_payload(struct svc_rqst *rqstp, unsigned int offset,
+		       unsigned int len);
+int kfs_sendto(struct svc_rqst *rqstp);
+void kfs_send_error(struct kfs_conn *conn, u32 xid, enum kfw_rdma_error error,
+		    const char *why);
+
+/* callback.c */
+extern struct xprt_class kfs_callback_class;
+void kfs_receive_callback_reply(struct kfs_conn *conn,
+				const struct kfw_header *header);
+
+#endif
