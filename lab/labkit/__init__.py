@@ -1,0 +1,1 @@
+"""The lab: QEMU guests that run the modules on stock kernels."""

@@ -1,0 +1,162 @@
+"""The lab's command line."""
+
+import argparse
+import contextlib
+import os
+import select
+import shutil
+import signal
+import sys
+import termios
+import tty
+from pathlib import Path
+from typing import Iterator
+
+from . import kernels
+from .cluster import MOUNT_OPTIONS, Cluster, Options, boot
+from .guest import Job
+from .host import CACHE, REPO, LabError, progress, require_packages
+
+LAB_FAILED = 125
+END_OF_INPUT = b"\x04"
+SHELL = b"""
+mount -t nfs -o "$MOUNT_OPTS" "$SERVER:/export" /mnt || exit
+echo "$SERVER:/export is mounted on /mnt over $TRANSPORT. Leave with 'exit'."
+cd /mnt && exec bash -i
+"""
+
+
+def _folder(text: str) -> Path:
+    if not Path(text).is_dir():
+        raise argparse.ArgumentTypeError(f"{text} is not a directory")
+    return Path(text).resolve()
+
+
+def _script(text: str) -> bytes:
+    """Scripts saved on Windows run like any other."""
+    try:
+        script = Path(text).read_bytes()
+    except OSError as error:
+        raise argparse.ArgumentTypeError(
+            f"cannot read {text}: {error.strerror}") from None
+    return script.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"{text} is not a positive integer")
+    return int(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    kernel = argparse.ArgumentParser(add_help=False)
+    kernel.add_argument("--kernel", choices=kernels.NAMES,
+                        default=Options.kernel, help="default: %(default)s")
+
+    guests = argparse.ArgumentParser(add_help=False, parents=[kernel])
+    guests.add_argument("--transport", choices=MOUNT_OPTIONS,
+                        default=Options.transport, help="default: %(default)s")
+    guests.add_argument("--kfabric", type=_folder, metavar="DIR",
+                        help="use HPE's kfabric, built for the guest kernel")
+    guests.add_argument("--share", type=_folder, metavar="DIR",
+                        help="appears writable at /share in both guests")
+    guests.add_argument("--server", type=_script, metavar="SCRIPT",
+                        help="bash script to start once /export is served")
+    guests.add_argument("--cpus", type=_positive, default=Options.cpus,
+                        metavar="N", help="per guest; default: %(default)s")
+    guests.add_argument("--kvm", action="store_true",
+                        help="use KVM instead of emulation")
+
+    parser = argparse.ArgumentParser(
+        prog="lab/lab", description="Run NFS between two QEMU guests.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    run = commands.add_parser(
+        "run", parents=[guests],
+        help="run a script on the client and exit with its status")
+    run.add_argument("--client", type=_script, metavar="SCRIPT", required=True,
+                     help="bash script; it gets $SERVER and $MOUNT_OPTS")
+    run.add_argument("--timeout", type=_positive, metavar="SECONDS",
+                     default=3600, help="for the client script; "
+                     "default: %(default)s")
+    commands.add_parser("shell", parents=[guests],
+                        help="a prompt on the client, with the export mounted")
+    commands.add_parser("kdir", parents=[kernel],
+                        help="print the guest kernel's build directory")
+    commands.add_parser("clean", help="delete everything the lab has cached")
+    return parser
+
+
+def _show(stream: str, data: bytes) -> None:
+    out = sys.stderr if stream == "stderr" else sys.stdout
+    out.buffer.write(data)
+    out.flush()
+
+
+@contextlib.contextmanager
+def _raw_keyboard() -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        if sys.stdin.isatty():
+            stack.callback(termios.tcsetattr, sys.stdin, termios.TCSADRAIN,
+                           termios.tcgetattr(sys.stdin))
+            tty.setraw(sys.stdin)
+        yield
+
+
+def _shell(cluster: Cluster) -> int:
+    size = shutil.get_terminal_size()
+    job = cluster.client.start(SHELL, _show, (size.columns, size.lines))
+
+    def relay_keys() -> bool:
+        if select.select([sys.stdin], [], [], 0)[0]:
+            keys = os.read(sys.stdin.fileno(), 1024)
+            cluster.client.type_into(job, keys or END_OF_INPUT)
+        return job.status is not None
+
+    with _raw_keyboard():
+        cluster.wait(relay_keys, None, "the shell")
+    return cluster.finish(job, None)
+
+
+def _report_server(job: Job) -> None:
+    for line in job.text.splitlines():
+        print(f"server: {line}", file=sys.stderr)
+    if job.status:
+        progress(f"the server script exited with status {job.status}")
+
+
+def _run_guests(args: argparse.Namespace) -> int:
+    options = Options(args.kernel, args.transport, args.kfabric, args.share,
+                      args.cpus, args.kvm)
+    with boot(options) as cluster, contextlib.ExitStack() as stack:
+        if args.server is not None:
+            stack.callback(_report_server, cluster.server.start(args.server))
+        if args.command == "shell":
+            return _shell(cluster)
+        return cluster.finish(cluster.client.start(args.client, _show),
+                              args.timeout)
+
+
+def _dispatch(args: argparse.Namespace) -> int:
+    if args.command == "kdir":
+        require_packages("lab")
+        print(kernels.kernel_named(args.kernel).headers)
+    elif args.command == "clean":
+        for folder in (CACHE, REPO / "build/lab"):
+            shutil.rmtree(folder, ignore_errors=True)
+    else:
+        return _run_guests(args)
+    return 0
+
+
+def main() -> int:
+    args = _parser().parse_args()
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        return _dispatch(args)
+    except LabError as error:
+        progress(str(error))
+        return LAB_FAILED
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        return 128 + signal.SIGPIPE

@@ -1,0 +1,137 @@
+"""A server and a client guest, joined only to each other."""
+
+import contextlib
+import select
+import shlex
+import shutil
+import socket
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Callable, Iterator
+
+from .guest import Guest, Job, Machine, Port
+from .host import REPO, LabError, progress, require_packages
+from .initramfs import initramfs
+from .kernels import kernel_named
+from .modules import stage_modules
+from .rootfs import make_export_disk, root_image
+
+ADDRESSES = {"server": "192.0.2.1", "client": "192.0.2.2"}
+MOUNT_OPTIONS = {
+    "kfi": "proto=rdma,port=20049",
+    "tcp": "proto=tcp",
+    "roce": "proto=rdma,port=20049",
+}
+BOOT_LIMIT = 600
+# Soft lockup, warning, oops, bad page: trouble that a quiet console hides.
+TAINT_OF_TROUBLE = 1 << 14 | 1 << 9 | 1 << 7 | 1 << 5
+
+
+@dataclass(frozen=True)
+class Options:
+    kernel: str = "6.12"
+    transport: str = "kfi"
+    kfabric: Path | None = None
+    share: Path | None = None
+    cpus: int = 2
+    kvm: bool = False
+
+
+class Cluster:
+    """Booted guests. Waiting on any of them watches all of them."""
+
+    def __init__(self, guests: dict[str, Guest]) -> None:
+        self.guests = guests
+        self.server = guests["server"]
+        self.client = guests["client"]
+
+    def wait(self, done: Callable[[], bool], limit: float | None,
+             what: str) -> None:
+        started = time.monotonic()
+        while not done():
+            if limit and time.monotonic() - started > limit:
+                raise self.client.failure(
+                    f"waited over {limit:g} s for {what}")
+            select.select([guest.agent for guest in self.guests.values()],
+                          [], [], 0.05)
+            for guest in self.guests.values():
+                guest.poll()
+
+    def finish(self, job: Job, limit: float | None) -> int:
+        self.wait(lambda: job.status is not None, limit, "a script")
+        assert job.status is not None
+        return job.status
+
+    def run(self, guest: Guest, script: str, limit: float = 600) -> str:
+        """Run a script that must succeed, and return its output."""
+        job = guest.start(f"set -euo pipefail\n{script}".encode())
+        try:
+            status = self.finish(job, limit)
+        except LabError as error:
+            raise LabError(f"{error}\nwhile the {guest.name} ran:\n{script}\n"
+                           f"It printed:\n{job.text}") from None
+        if status:
+            raise LabError(f"status {status} on the {guest.name} from:\n"
+                           f"{script}\nIt printed:\n{job.text}")
+        return job.text
+
+    def check_kernels(self) -> None:
+        for guest in self.guests.values():
+            taint = int(self.run(guest, "cat /proc/sys/kernel/tainted"))
+            if taint & TAINT_OF_TROUBLE:
+                raise LabError(f"the {guest.name} had a kernel warning:\n"
+                               + self.run(guest, "dmesg | tail -n 200"))
+
+
+def _write_guest_files(options: Options, folder: Path) -> None:
+    shutil.copytree(REPO / "lab/guest", folder)
+    shutil.copytree(REPO / "packaging/modprobe.d", folder / "modprobe.d")
+    settings = {
+        "SERVER": ADDRESSES["server"],
+        "CLIENT": ADDRESSES["client"],
+        "TRANSPORT": options.transport,
+        "MOUNT_OPTS": MOUNT_OPTIONS[options.transport],
+        "LAB_SHARE": "yes" if options.share else "",
+    }
+    (folder / "settings").write_text("".join(
+        f"export {name}={shlex.quote(value)}\n"
+        for name, value in settings.items()))
+
+
+@contextlib.contextmanager
+def boot(options: Options) -> Iterator[Cluster]:
+    """Build what is stale, boot both guests, and power them off after."""
+    require_packages("lab")
+    kernel = kernel_named(options.kernel)
+    images = kernel.image, initramfs(kernel), root_image()
+
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(
+            tempfile.TemporaryDirectory(prefix="slingstone-lab-")))
+        _write_guest_files(options, folder / "lab")
+        stage_modules(kernel, options.kfabric, folder / "lab/modules")
+        make_export_disk(folder / "export.img")
+
+        progress(f"booting two guests: Linux {kernel.release}, "
+                 f"transport {options.transport}")
+        guests = {}
+        wires = socket.socketpair()
+        for number, (name, wire) in enumerate(zip(ADDRESSES, wires), 1):
+            machine = Machine(
+                *images, cpus=options.cpus, kvm=options.kvm,
+                disks=[folder / "export.img"] if name == "server" else [],
+                ports=[Port(stack.enter_context(wire),
+                            f"02:00:00:00:02:{number:02x}")],
+                folders={"lab": folder / "lab",
+                         "stock": kernel.modules / "kernel"},
+                share=options.share)
+            guests[name] = Guest(name, machine, folder / f"{name}.log")
+            stack.callback(guests[name].power_off)
+
+        cluster = Cluster(guests)
+        cluster.wait(lambda: all(guest.ready for guest in guests.values()),
+                     BOOT_LIMIT, "both guests to boot")
+        yield cluster
+        cluster.check_kernels()

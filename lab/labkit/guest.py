@@ -1,0 +1,204 @@
+"""One QEMU guest: its process, its kernel log and the agent inside it."""
+
+import base64
+import ctypes
+import itertools
+import json
+import re
+import signal
+import socket
+import subprocess
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Callable
+
+from .host import LabError
+
+PR_SET_PDEATHSIG = 1
+SILENCE_LIMIT = 120  # seconds; the agent reports every two
+KERNEL_TROUBLE = re.compile(
+    r"WARNING:|BUG:|kernel BUG|Oops|Kernel panic|general protection fault"
+    r"|blocked for more than|detected .*stall|UBSAN:|kmemleak: \d+ new")
+
+Sink = Callable[[str, bytes], None]
+
+
+class GuestFailure(LabError):
+    """A guest's kernel warned, crashed or hung."""
+
+
+@dataclass
+class Port:
+    """A guest's end of a link: a socket that carries Ethernet frames."""
+
+    wire: socket.socket
+    mac: str
+
+
+@dataclass
+class Machine:
+    """What QEMU gives a guest."""
+
+    kernel: Path
+    initramfs: Path
+    root: Path
+    cpus: int
+    kvm: bool
+    memory_mib: int = 2048
+    disks: list[Path] = field(default_factory=list)
+    ports: list[Port] = field(default_factory=list)
+    folders: dict[str, Path] = field(default_factory=dict)  # by 9p tag
+    share: Path | None = None
+
+
+@dataclass
+class Job:
+    """A bash script in a guest; status is None while it runs."""
+
+    number: int
+    sink: Sink | None
+    output: bytes = b""  # both streams, unless a sink takes them
+    status: int | None = None
+
+    @property
+    def text(self) -> str:
+        return self.output.decode(errors="replace")
+
+
+def _escaped(path: Path) -> str:
+    return str(path).replace(",", ",,")
+
+
+def _die_with_parent() -> None:
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def _qemu_command(name: str, machine: Machine, console: Path,
+                  agent: socket.socket) -> list[str]:
+    command = [
+        "qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot",
+        *(["-accel", "kvm", "-cpu", "host"] if machine.kvm else
+          ["-accel", "tcg,thread=multi", "-cpu", "Nehalem,+rdrand"]),
+        "-smp", str(machine.cpus), "-m", str(machine.memory_mib),
+        "-kernel", str(machine.kernel), "-initrd", str(machine.initramfs),
+        # no_timer_check: a busy host makes the boot-time check misfire.
+        "-append", "console=ttyS0 loglevel=5 panic=-1 mitigations=off "
+        f"no_timer_check tsc=reliable LAB_GUEST={name}",
+        "-chardev", f"file,id=console,path={_escaped(console)},append=on",
+        "-serial", "chardev:console",
+        "-chardev", f"socket,id=agent,fd={agent.fileno()}",
+        "-device", "virtio-serial-pci",
+        "-device", "virtserialport,chardev=agent,nr=1",
+        "-drive",
+        f"file={_escaped(machine.root)},format=raw,if=virtio,snapshot=on",
+    ]
+    for disk in machine.disks:
+        command += ["-drive",
+                    f"file={_escaped(disk)},format=raw,if=virtio,cache=unsafe"]
+    for index, port in enumerate(machine.ports):
+        command += [
+            "-netdev", f"socket,id=net{index},fd={port.wire.fileno()}",
+            "-device", f"virtio-net-pci,netdev=net{index},mac={port.mac},"
+            "romfile="]
+    folders = [(tag, path, "on") for tag, path in machine.folders.items()]
+    if machine.share:
+        folders.append(("share", machine.share, "off"))
+    for tag, path, readonly in folders:
+        command += ["-virtfs", f"local,path={_escaped(path)},mount_tag={tag},"
+                    f"security_model=none,multidevs=remap,readonly={readonly}"]
+    return command
+
+
+class Guest:
+    """A running guest. Nothing happens unless the owner calls poll()."""
+
+    def __init__(self, name: str, machine: Machine, console: Path) -> None:
+        self.name = name
+        self.console = console
+        self.ready = False
+        self._numbers = itertools.count()
+        self._jobs: dict[int, Job] = {}
+        self._partial = b""
+        self._checked = 0  # bytes of the console already judged
+        self._heard = time.monotonic()
+
+        self.agent, theirs = socket.socketpair()
+        with theirs, console.open("ab") as log:
+            self._qemu = subprocess.Popen(
+                _qemu_command(name, machine, console, theirs),
+                pass_fds=[theirs.fileno(),
+                          *(port.wire.fileno() for port in machine.ports)],
+                stdin=subprocess.DEVNULL, stdout=log, stderr=log,
+                start_new_session=True, preexec_fn=_die_with_parent)
+
+    def power_off(self) -> None:
+        self._qemu.kill()
+        self._qemu.wait()
+        self.agent.close()
+
+    def start(self, script: bytes, sink: Sink | None = None,
+              terminal: tuple[int, int] | None = None) -> Job:
+        """Run a script; on a terminal of (columns, rows) if one is given."""
+        job = Job(next(self._numbers), sink)
+        self._jobs[job.number] = job
+        self._send(job=job.number, script=base64.b64encode(script).decode(),
+                   terminal=terminal)
+        return job
+
+    def type_into(self, job: Job, keys: bytes) -> None:
+        self._send(job=job.number, keys=base64.b64encode(keys).decode())
+
+    def poll(self) -> None:
+        """Take in what the agent sent; raise if the kernel is in trouble."""
+        try:
+            data = self.agent.recv(1 << 20, socket.MSG_DONTWAIT)
+            if not data:
+                raise self.failure("stopped")
+        except BlockingIOError:
+            data = b""
+        except ConnectionResetError:
+            raise self.failure("stopped") from None
+        *lines, self._partial = (self._partial + data).split(b"\n")
+        for line in lines:
+            self._receive(json.loads(line))
+
+        if KERNEL_TROUBLE.search(self._unchecked_lines()):
+            time.sleep(3)  # the stack trace is still being printed
+            raise self.failure("had a kernel warning or crash")
+        if time.monotonic() - self._heard > SILENCE_LIMIT:
+            raise self.failure(f"hung: silent for {SILENCE_LIMIT} s")
+
+    def failure(self, what: str) -> GuestFailure:
+        log = self.console.read_text(errors="replace").splitlines()
+        first = next((number for number, line in enumerate(log)
+                      if KERNEL_TROUBLE.search(line)), len(log))
+        return GuestFailure("\n".join([
+            f"the {self.name} {what}. Its console:",
+            *log[max(0, first - 40):first + 200]]))
+
+    def _unchecked_lines(self) -> str:
+        with self.console.open("rb") as log:
+            log.seek(self._checked)
+            lines = log.read().rpartition(b"\n")[0]
+        self._checked += len(lines)
+        return lines.decode(errors="replace")
+
+    def _send(self, **message: Any) -> None:
+        try:
+            self.agent.sendall(json.dumps(message).encode() + b"\n")
+        except OSError:
+            raise self.failure("stopped") from None
+
+    def _receive(self, message: dict[str, Any]) -> None:
+        self._heard = time.monotonic()
+        self.ready = True
+        if "job" not in message:
+            return
+        job = self._jobs[message["job"]]
+        if "status" in message:
+            job.status = message["status"]
+        elif job.sink:
+            job.sink(message["stream"], base64.b64decode(message["data"]))
+        else:
+            job.output += base64.b64decode(message["data"])

@@ -1,0 +1,56 @@
+"""The guests' disks: a Debian root and the exported file system."""
+
+from pathlib import Path
+
+from .host import (cached, digest, refresh_package_lists, run,
+                   unpack_packages)
+
+PACKAGES = [
+    "acl", "attr", "e2fsprogs", "fio", "iproute2", "iputils-ping", "kmod",
+    "mawk", "mount", "nfs-common", "nfs-kernel-server", "nftables",
+    "nvme-cli", "procps", "psmisc", "python3",
+]
+
+
+def _debian_sources() -> list[str]:
+    """The host's own Debian mirrors, as sources.list lines."""
+    lines = run("apt-get", "indextargets", "--format",
+                "deb $(REPO_URI) $(RELEASE) main", "Origin: Debian",
+                "Created-By: Packages", "Component: main")
+    return sorted(set(lines.splitlines()))
+
+
+def _build_root(folder: Path) -> None:
+    refresh_package_lists()
+    apt_options = folder / "apt.conf"
+    apt_options.write_text(run("apt-config", "dump", "--no-empty",
+                               "Acquire::http", "Acquire::https",
+                               "Acquire::Check-Valid-Until"))
+    run("mmdebstrap", "--variant=essential", f"--aptopt={apt_options}",
+        "--include=" + ",".join(PACKAGES),
+        "--dpkgopt=path-exclude=/usr/share/doc/*",
+        "--dpkgopt=path-exclude=/usr/share/locale/*",
+        "--dpkgopt=path-exclude=/usr/share/man/*",
+        "bookworm", folder / "root.tar", *_debian_sources())
+    # One fakeroot for both steps, so that the image keeps the tar's owners.
+    run("fakeroot", "sh", "-ec",
+        "mkdir tree; tar -xf root.tar -C tree --exclude='./dev/*';"
+        "mke2fs -q -t ext4 -O ^has_journal -d tree root.img 8G;"
+        "rm -rf tree root.tar", cwd=folder)
+
+
+def root_image() -> Path:
+    name = "root-" + digest(*PACKAGES)
+    return cached(name, "building the guests' root", _build_root) / "root.img"
+
+
+def busybox() -> Path:
+    folder = cached("busybox", "fetching busybox",
+                    lambda into: unpack_packages(["busybox-static"], into))
+    return folder / "bin/busybox"
+
+
+def make_export_disk(image: Path) -> None:
+    """ea_inode admits the 64 KiB xattrs that NFS 4.2 can carry."""
+    run("mke2fs", "-q", "-t", "ext4", "-O", "ea_inode", "-m", "0",
+        "-E", "root_owner=0:0", image, "16G")
