@@ -33,12 +33,13 @@ static int kfc_connect_status(const struct kfc_transport *transport, int err)
 {
 	switch (err) {
 	case -ECONNREFUSED:
-	case -ECONNRESET:
 	case -EHOSTUNREACH:
 	case -ENETDOWN:
 	case -ENETUNREACH:
 	case -ETIMEDOUT:
 		return err;
+	case -ECONNRESET:
+		return -ECONNREFUSED; /* which mount.nfs, too, tries again */
 	case -EPROTO:
 		/* Fails a mount at once; but mounted, we wait for a remedy. */
 		return transport->generation ? -ECONNREFUSED : err;

@@ -33,11 +33,12 @@ static void kfc_print_stats(struct rpc_xprt *xprt, struct seq_file *file)
 		   stats->failed_sends, stats->bad_replies, stats->long_calls);
 }
 
-/* The provider allocates on every post, from no emergency reserve. */
+/* NFS asks only once, so a refusal would not stop a second swapon. */
 static int kfc_enable_swap(struct rpc_xprt *xprt)
 {
-	pr_warn_ratelimited("swapping over kfabric is not supported\n");
-	return -EINVAL;
+	pr_warn_ratelimited(
+		"swapping over kfabric can deadlock: the provider has no memory reserve\n");
+	return 0;
 }
 
 static void kfc_disable_swap(struct rpc_xprt *xprt)

@@ -9,7 +9,6 @@
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
 #include <linux/xarray.h>
-#include <net/net_namespace.h>
 #include <net/sock.h>
 
 #include "link/internal.h"
@@ -26,7 +25,6 @@ static void kfl_conn_free(struct kref *ref)
 	if (conn->ours.conn_id)
 		xa_erase(&kfl_conns, conn->ours.conn_id);
 	kfl_control_release(conn);
-	put_net(conn->net);
 	kfl_buf_free(&conn->hello.buf);
 	if (conn->peer != KFI_ADDR_NOTAVAIL)
 		kfi_av_remove(conn->lane->nic->av, &conn->peer, 1, 0);
@@ -223,8 +221,7 @@ static void kfl_conn_init(struct kfl_conn *conn)
 }
 
 /* Consumes control. The caller must end the connection, and then put it. */
-struct kfl_conn *kfl_conn_new(struct net *net, struct socket *control,
-			      const struct kfl_ops *ops)
+struct kfl_conn *kfl_conn_new(struct socket *control, const struct kfl_ops *ops)
 {
 	struct kfl_conn *conn = kzalloc(sizeof(*conn), GFP_KERNEL);
 
@@ -240,7 +237,6 @@ struct kfl_conn *kfl_conn_new(struct net *net, struct socket *control,
 	kfl_conn_init(conn);
 	__module_get(ops->owner);
 	conn->ops = ops;
-	conn->net = get_net(net);
 	conn->control = control;
 	kfl_conn_get(conn);
 	return conn;

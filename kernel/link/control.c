@@ -7,6 +7,7 @@
 #include <linux/random.h>
 #include <net/tcp.h>
 
+#include "compat/socket.h"
 #include "link/internal.h"
 
 /* The range that NFS over TCP draws from. */
@@ -37,8 +38,7 @@ static struct socket *kfl_control_dial_from(struct net *net,
 	struct socket *sock;
 	int err;
 
-	err = sock_create_kern(net, server.ss_family, SOCK_STREAM, IPPROTO_TCP,
-			       &sock);
+	err = compat_tcp_socket(net, server.ss_family, &sock);
 	if (err)
 		return ERR_PTR(err);
 	sock->sk->sk_sndtimeo = kfl_time_left(deadline);

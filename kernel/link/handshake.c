@@ -20,6 +20,9 @@
 #include "link/internal.h"
 
 #define KFL_HELLO_SIZE sizeof(__be64)
+#define KFL_HANDSHAKE_TIME (3 * HZ)
+/* Outlasts ARP's 3 s, or an absent host would never be reported as one. */
+#define KFL_ATTEMPT_TIME (7 * HZ / 2)
 
 static void kfl_hello_retired(struct kfl_segment *hello)
 {
@@ -47,6 +50,8 @@ static int kfl_expect_hello(struct kfl_conn *conn)
 	if (kfl_buf_alloc(&conn->hello.buf, conn, KFL_HELLO_SIZE, GFP_NOIO))
 		return -ENOMEM;
 
+	/* The peer could read it instead, and the page has been used before. */
+	memset(page_address(conn->hello.buf.pages[0]), 0, KFL_HELLO_SIZE);
 	kfl_segment_init(&conn->hello, conn, kfl_hello_retired);
 	conn->hello.handle = KFL_HELLO_HANDLE;
 	/* Past the budget if need be: a busy NIC must still reconnect. */
@@ -223,7 +228,7 @@ static struct kfl_conn *kfl_dial(struct kfl_dialer *dialer,
 				 const struct sockaddr_storage *server,
 				 bool privileged_port)
 {
-	unsigned long deadline = jiffies + KFL_HANDSHAKE_TIME;
+	unsigned long deadline = jiffies + KFL_ATTEMPT_TIME;
 	struct kfl_conn *conn;
 	struct socket *control;
 	int err;
@@ -232,7 +237,7 @@ static struct kfl_conn *kfl_dial(struct kfl_dialer *dialer,
 				   deadline);
 	if (IS_ERR(control))
 		return ERR_CAST(control);
-	conn = kfl_conn_new(dialer->net, control, dialer->ops);
+	conn = kfl_conn_new(control, dialer->ops);
 	if (!conn)
 		return ERR_PTR(-ECONNABORTED);
 

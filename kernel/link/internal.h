@@ -37,7 +37,6 @@
 #define KFL_RECEIVE_BUFFERS 16
 #define KFL_RECEIVE_BUFFER_SIZE SZ_256K
 #define KFL_FIRST_WINDOW 4
-#define KFL_HANDSHAKE_TIME (3 * HZ)
 #define KFL_HELLO_HANDLE 0
 
 struct sock;
@@ -58,8 +57,7 @@ struct kfl_event {
 
 struct kfl_nic {
 	struct list_head entry;
-	atomic_t
-		users; /* rises only under the NIC list's mutex, or from above 0 */
+	atomic_t users; /* leaves zero only under the NIC list's mutex */
 	bool serves; /* stays open, unused, for as long as anything listens */
 	struct kcxi_addr address;
 	struct kfi_info *info;
@@ -83,7 +81,9 @@ struct kfl_inbox {
 	struct kfl_context context;
 	struct kfl_lane *lane;
 	void *memory;
+	size_t used;
 	bool posted;
+	bool flag_is_stuck; /* every event says that it is the last */
 };
 
 struct kfl_lane {
@@ -118,7 +118,6 @@ struct kfl_conn {
 	struct kfw_handshake ours, theirs;
 	kfi_addr_t peer;
 
-	struct net *net;
 	struct socket *control;
 	void (*plain_data_ready)(struct sock *sk);
 	void (*plain_state_change)(struct sock *sk);
@@ -206,7 +205,7 @@ void kfl_inboxes_post(struct kfl_lane *lane);
 void kfl_inboxes_free(struct kfl_lane *lane);
 
 /* conn.c */
-struct kfl_conn *kfl_conn_new(struct net *net, struct socket *control,
+struct kfl_conn *kfl_conn_new(struct socket *control,
 			      const struct kfl_ops *ops);
 int kfl_conn_join_lane(struct kfl_conn *conn, struct kfl_lane *lane);
 struct kfl_conn *kfl_conn_find(u32 id, u64 secret);

@@ -54,27 +54,30 @@ static void kfl_lane_drain(struct kfl_lane *lane)
  * Errors overtake successes, so a buffer that an error retired may still hold
  * messages until the queue reads empty. Only then is it safe to post again.
  */
-static void kfl_lane_service(struct kfl_lane *lane)
+static void kfl_lane_service(struct kfl_lane *lane, bool drain)
 {
 	unsigned int noio = memalloc_noio_save();
 
 	mutex_lock(&lane->mutex);
 	if (!lane->closing) {
-		kfl_lane_drain(lane);
+		if (drain)
+			kfl_lane_drain(lane);
 		kfl_inboxes_post(lane);
 	}
 	mutex_unlock(&lane->mutex);
 	memalloc_noio_restore(noio);
 }
 
+/* Only here has the provider finished with all that it has reported. */
 static void kfl_lane_handler(struct kfid_cq *cq, void *lane)
 {
-	kfl_lane_service(lane);
+	kfl_lane_service(lane, true);
 }
 
 static void kfl_lane_repost(struct work_struct *work)
 {
-	kfl_lane_service(container_of(work, struct kfl_lane, repost_work.work));
+	kfl_lane_service(container_of(work, struct kfl_lane, repost_work.work),
+			 false);
 }
 
 static int kfl_lane_open_contexts(struct kfl_lane *lane, int cpu)
@@ -146,7 +149,7 @@ struct kfl_lane *kfl_lane_open(struct kfl_nic *nic, unsigned int index)
 		kfl_lane_close(lane);
 		return ERR_PTR(err);
 	}
-	kfl_lane_service(lane);
+	kfl_lane_service(lane, false);
 	return lane;
 }
 

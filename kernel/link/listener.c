@@ -6,10 +6,10 @@
 #include <net/ipv6.h>
 #include <net/tcp.h>
 
+#include "compat/socket.h"
 #include "link/internal.h"
 
 struct kfl_listener {
-	struct net *net;
 	struct socket *sock;
 	const struct kfl_ops *ops;
 	void (*accept)(void *user, struct kfl_conn *conn);
@@ -67,7 +67,7 @@ static void kfl_arrival_start(struct kfl_listener *listener,
 		sock_release(sock);
 		return;
 	}
-	arrival->conn = kfl_conn_new(listener->net, sock, listener->ops);
+	arrival->conn = kfl_conn_new(sock, listener->ops);
 	if (!arrival->conn) {
 		kfree(arrival);
 		return;
@@ -179,13 +179,11 @@ kfl_listen(struct net *net, struct sockaddr_storage *address,
 
 	if (!listener)
 		return ERR_PTR(-ENOMEM);
-	err = sock_create_kern(net, address->ss_family, SOCK_STREAM,
-			       IPPROTO_TCP, &listener->sock);
+	err = compat_tcp_socket(net, address->ss_family, &listener->sock);
 	if (err) {
 		kfree(listener);
 		return ERR_PTR(err);
 	}
-	listener->net = net;
 	listener->ops = ops;
 	listener->accept = accept;
 	listener->user = user;

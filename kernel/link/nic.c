@@ -87,6 +87,9 @@ static int kfl_nic_open_endpoint(struct kfl_nic *nic)
 	struct kfi_av_attr av_attr = { .rx_ctx_bits = KFW_RX_INDEX_BITS };
 	int err;
 
+	/* Discovery names objects that were open then, and may not be now. */
+	nic->info->fabric_attr->fabric = NULL;
+	nic->info->domain_attr->domain = NULL;
 	err = kfi_fabric(nic->info->fabric_attr, &nic->fabric, NULL);
 	if (err)
 		return err;

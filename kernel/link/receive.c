@@ -81,6 +81,8 @@ static void kfl_inbox_mark(struct kfl_inbox *inbox, bool posted)
 	struct kfl_lane *lane = inbox->lane;
 
 	inbox->posted = posted;
+	inbox->used = 0;
+	inbox->flag_is_stuck = false;
 	WRITE_ONCE(lane->inboxes_posted,
 		   lane->inboxes_posted + (posted ? 1 : -1));
 }
@@ -114,6 +116,19 @@ static void kfl_inbox_post(struct kfl_inbox *inbox)
 	kfl_inboxes_post_later(inbox->lane);
 }
 
+/* We send no empty message; on kfi_cxi a stranger's can fake the retirement. */
+static bool kfl_inbox_retires(struct kfl_inbox *inbox,
+			      const struct kfl_event *event)
+{
+	inbox->used += event->len;
+	if (!(event->flags & KFI_MULTI_RECV))
+		return false;
+	if (!inbox->used && !event->err)
+		inbox->flag_is_stuck = true;
+	return !inbox->flag_is_stuck ||
+	       KFL_RECEIVE_BUFFER_SIZE - inbox->used < kfl_longest_message();
+}
+
 /* The sender of a message that failed here is told, and ends its connection. */
 static void kfl_inbox_complete(struct kfl_context *context,
 			       const struct kfl_event *event)
@@ -133,14 +148,14 @@ static void kfl_inbox_complete(struct kfl_context *context,
 	else
 		kfl_receive(event->data, event->len);
 
-	if (event->flags & KFI_MULTI_RECV) {
+	if (inbox->posted && kfl_inbox_retires(inbox, event)) {
 		kfl_inbox_mark(inbox, false);
 		if (!event->err)
 			kfl_inbox_post(inbox);
 	}
 }
 
-/* Under lane->mutex, and only when the completion queue has just read empty. */
+/* Under lane->mutex, which the handler holds until the queue reads empty. */
 void kfl_inboxes_post(struct kfl_lane *lane)
 {
 	int i;

@@ -16,6 +16,7 @@
 #include "link/internal.h"
 
 #define KFL_BATCH 8
+#define KFL_CROWDED_SHARE 2
 #define KFL_ECHO_SHARE 4 /* beyond KFL_CONN_TRANSMITS */
 #define KFL_UNMATCHED_TIME (2 * HZ)
 #define KFL_MAX_BACKOFF_SHIFT 6 /* 64 ms */
@@ -213,6 +214,14 @@ static bool kfl_post_batch(struct kfl_conn *conn, struct list_head *batch)
 	return true;
 }
 
+/* Shrinks as the lane fills, so that stalled peers cannot take all of it. */
+static unsigned int kfl_share(const struct kfl_conn *conn)
+{
+	if (atomic_read(&conn->lane->transmits) < KFL_LANE_TRANSMITS / 2)
+		return KFL_CONN_TRANSMITS;
+	return KFL_CROWDED_SHARE;
+}
+
 /* The caller holds a reference to conn of its own. */
 static void kfl_pump(struct kfl_conn *conn)
 {
@@ -222,7 +231,7 @@ static void kfl_pump(struct kfl_conn *conn)
 	do {
 		spin_lock(&conn->lock);
 		for (taken = 0; taken < KFL_BATCH && !kfl_conn_is_dead(conn) &&
-				conn->posted < KFL_CONN_TRANSMITS &&
+				conn->posted < kfl_share(conn) &&
 				!list_empty(&conn->backlog);
 		     taken++, conn->posted++)
 			list_move_tail(conn->backlog.next, &batch);

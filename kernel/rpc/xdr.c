@@ -154,7 +154,3 @@ int kfr_send_callback_message(struct kfl_conn *conn, struct rpc_rqst *rqst)
 	return 0;
 }
 EXPORT_SYMBOL_GPL(kfr_send_callback_message);
-
-/* The codecs stay free of kernel macros, so they are exported from here. */
-EXPORT_SYMBOL_GPL(kfw_decode_header);
-EXPORT_SYMBOL_GPL(kfw_fault_text);

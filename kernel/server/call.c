@@ -45,21 +45,24 @@ void kfs_call_free(struct kfs_call *call)
 	kmem_cache_free(kfs_call_cache, call);
 }
 
-/* False if the connection has closed, and the call is still the caller's. */
-static bool kfs_call_queue(struct kfs_call *call, struct list_head *queue)
+/* For a call in KFS_PULLING, which closing leaves to whoever is pulling it. */
+static void kfs_call_settle(struct kfs_call *call, enum kfs_call_state state,
+			    bool keep)
 {
 	struct kfs_conn *conn = call->conn;
-	bool open;
 
 	spin_lock(&conn->lock);
-	open = !conn->closed;
-	if (open)
-		list_add_tail(&call->entry, queue);
+	keep &= !conn->closed;
+	call->state = state;
+	conn->pulls -= state != KFS_READY;
 	/* Under the lock: once closed, nfsd's pools may go away. */
-	if (open && queue == &conn->ready)
+	if (keep)
 		kfs_conn_wake(conn);
+	else
+		list_del(&call->entry);
 	spin_unlock(&conn->lock);
-	return open;
+	if (!keep)
+		kfs_call_free(call);
 }
 
 void kfs_pull_done(struct kfl_op *op, bool success)
@@ -67,8 +70,7 @@ void kfs_pull_done(struct kfl_op *op, bool success)
 	struct kfs_call *call = op->cookie;
 	struct kfs_conn *conn = call->conn;
 
-	if (!success || !kfs_call_queue(call, &conn->ready))
-		kfs_call_free(call);
+	kfs_call_settle(call, KFS_READY, success);
 	svc_xprt_put(&conn->xprt);
 }
 
@@ -76,12 +78,14 @@ static bool kfs_pull(struct kfs_call *call, gfp_t gfp)
 {
 	const struct kfw_chunk *chunk = &call->header.read;
 	struct kfl_op *op = kfl_op_new(KFL_READ, chunk->handle, gfp);
+	u32 room = chunk->length + kfs_trailer_len(&call->header);
 	struct kfs_conn *conn = call->conn;
 
-	if (!op || kfl_buf_alloc(&op->buf, conn->link, chunk->length, gfp)) {
+	if (!op || kfl_buf_alloc(&op->buf, conn->link, room, gfp)) {
 		kfl_op_free(op);
 		return false;
 	}
+	op->buf.len = chunk->length;
 	op->cookie = call;
 	call->pull = op;
 	svc_xprt_get(&conn->xprt);
@@ -89,33 +93,36 @@ static bool kfs_pull(struct kfs_call *call, gfp_t gfp)
 	return true;
 }
 
+static struct kfs_call *kfs_next_pull(struct kfs_conn *conn)
+{
+	struct kfs_call *call, *found = NULL;
+
+	spin_lock(&conn->lock);
+	list_for_each_entry(call, &conn->calls, entry) {
+		if (conn->pulls == KFS_MAX_PULLS)
+			break;
+		if (call->state == KFS_UNPULLED) {
+			call->state = KFS_PULLING;
+			conn->pulls++;
+			found = call;
+			break;
+		}
+	}
+	spin_unlock(&conn->lock);
+	return found;
+}
+
 /* Short of memory, this leaves the rest to an nfsd thread, which can wait. */
 void kfs_start_pulls(struct kfs_conn *conn, gfp_t gfp)
 {
 	struct kfs_call *call;
 
-	do {
-		spin_lock(&conn->lock);
-		call = NULL;
-		if (conn->pulls < KFS_MAX_PULLS)
-			call = list_first_entry_or_null(&conn->unpulled,
-							struct kfs_call, entry);
-		if (call) {
-			list_del(&call->entry);
-			conn->pulls++;
+	while ((call = kfs_next_pull(conn))) {
+		if (!kfs_pull(call, gfp)) {
+			kfs_call_settle(call, KFS_UNPULLED, true);
+			break;
 		}
-		spin_unlock(&conn->lock);
-		if (!call)
-			return;
-	} while (kfs_pull(call, gfp));
-
-	spin_lock(&conn->lock);
-	conn->pulls--;
-	spin_unlock(&conn->lock);
-	if (kfs_call_queue(call, &conn->unpulled))
-		kfs_conn_wake(conn);
-	else
-		kfs_call_free(call);
+	}
 }
 
 static void kfs_receive_call(struct kfs_conn *conn,
@@ -142,21 +149,27 @@ static void kfs_receive_call(struct kfs_conn *conn,
 		return;
 	}
 
-	if (!kfs_call_queue(call, header->read.present ? &conn->unpulled :
-							 &conn->ready))
-		kfs_call_free(call);
-	else if (header->read.present)
+	/* Closing waits for receive() to return, so it will find the call. */
+	call->state = header->read.present ? KFS_UNPULLED : KFS_READY;
+	spin_lock(&conn->lock);
+	call->number = conn->calls_received++;
+	list_add_tail(&call->entry, &conn->calls);
+	spin_unlock(&conn->lock);
+	if (header->read.present)
 		kfs_start_pulls(conn, KFL_GFP_BRIEF);
+	else
+		kfs_conn_wake(conn);
 }
 
-/* The rest of a call with a Read chunk becomes a head and a tail in one page. */
+/* What precedes a Read chunk becomes a head, which must be within one page. */
 static bool kfs_is_too_large(const struct kfs_conn *conn,
 			     const struct kfw_header *header)
 {
 	u32 limit = min_t(u32, conn->max_call, KFL_TRANSFER_MAX);
 
-	return header->body_len + (u64)header->read.length > limit ||
-	       (header->read.present && header->body_len > KFW_INLINE_MIN);
+	return header->body_len + round_up((u64)header->read.length, XDR_UNIT) >
+		       limit ||
+	       header->read_position > KFW_INLINE_MIN;
 }
 
 void kfs_receive(void *user, struct kfl_conn *link, const void *data,

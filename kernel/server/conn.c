@@ -49,21 +49,19 @@ void kfs_conn_detach(struct svc_xprt *xprt)
 	struct kfs_conn *conn = kfs_conn(xprt);
 	struct kfs_call *call, *next;
 	LIST_HEAD(calls);
-	bool idle;
 
 	kfl_conn_close(conn->link);
 
 	spin_lock(&conn->lock);
 	conn->closed = true;
-	idle = !conn->running;
-	list_splice_init(&conn->unpulled, &calls);
-	list_splice_init(&conn->ready, &calls);
+	list_for_each_entry_safe(call, next, &conn->calls, entry)
+		if (call->state != KFS_PULLING)
+			list_move(&call->entry, &calls);
 	spin_unlock(&conn->lock);
 
 	list_for_each_entry_safe(call, next, &calls, entry)
 		kfs_call_free(call);
-	if (idle)
-		kfs_lineage_leave(conn);
+	kfs_lineage_leave_when_idle(conn);
 }
 
 /* For a connection that nfsd never accepted. A pull may outlast this. */
@@ -104,8 +102,7 @@ struct kfs_conn *kfs_conn_new(struct svc_xprt *listener, struct kfl_conn *link)
 	conn->link = link;
 	conn->max_call = listener->xpt_server->sv_max_mesg;
 	spin_lock_init(&conn->lock);
-	INIT_LIST_HEAD(&conn->unpulled);
-	INIT_LIST_HEAD(&conn->ready);
+	INIT_LIST_HEAD(&conn->calls);
 	kfs_conn_set_addresses(conn);
 
 	if (!kfl_conn_start(link, conn)) {

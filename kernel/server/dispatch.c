@@ -3,6 +3,9 @@
 
 #include "server/server.h"
 
+/* RPCSEC_GSS refuses a call that 128 later ones have passed during its pull. */
+#define KFS_MAX_OVERTAKING 64
+
 /* A whole message, laid out as over TCP: its first page is the head. */
 static void kfs_show_message(struct xdr_buf *arg, const struct kfl_buf *buf)
 {
@@ -11,30 +14,29 @@ static void kfs_show_message(struct xdr_buf *arg, const struct kfl_buf *buf)
 	arg->page_len = buf->len - arg->head->iov_len;
 	if (arg->page_len)
 		arg->pages = buf->pages + 1;
-	arg->tail->iov_base = NULL;
-	arg->tail->iov_len = 0;
 }
 
-/* Payload between two halves of the body, with the padding that it came without. */
+/*
+ * The payload starts the pages. What follows it goes there too, not in a tail:
+ * nfsd counts a tail when it checks a length, but then reads only the pages.
+ */
 static void kfs_show_around_payload(struct xdr_buf *arg,
 				    const struct kfs_call *call)
 {
-	const struct kfl_buf *payload = &call->pull->buf;
-	void *body = page_address(call->body.pages[0]);
-	u32 position = call->header.read_position;
-	u32 padding = xdr_pad_size(payload->len);
+	struct xdr_buf body = kfr_view_buf(&call->body);
+	struct xdr_buf pages = kfr_view_buf(&call->pull->buf);
+	u32 position = call->header.read_position, len = pages.len;
+	__be32 padding = 0;
 
-	arg->head->iov_base = body;
+	pages.page_len += kfs_trailer_len(&call->header);
+	write_bytes_to_xdr_buf(&pages, len, &padding, xdr_pad_size(len));
+	kfr_copy(&pages, xdr_align_size(len), &body, position,
+		 body.len - position);
+
+	arg->head->iov_base = page_address(call->body.pages[0]);
 	arg->head->iov_len = position;
-	arg->pages = payload->pages;
-	arg->page_len = payload->len + padding;
-	arg->tail->iov_base = body + position;
-	arg->tail->iov_len = call->body.len - position;
-	if (padding)
-		memset(page_address(
-			       payload->pages[payload->len >> PAGE_SHIFT]) +
-			       offset_in_page(payload->len),
-		       0, padding);
+	arg->pages = pages.pages;
+	arg->page_len = pages.page_len;
 }
 
 static void kfs_show_call(struct xdr_buf *arg, const struct kfs_call *call)
@@ -46,24 +48,40 @@ static void kfs_show_call(struct xdr_buf *arg, const struct kfs_call *call)
 	else
 		kfs_show_around_payload(arg, call);
 	arg->page_base = 0;
-	arg->len = arg->head->iov_len + arg->page_len + arg->tail->iov_len;
+	*arg->tail = (struct kvec){};
+	arg->len = arg->head->iov_len + arg->page_len;
 	arg->buflen = arg->len;
 }
 
-static struct kfs_call *kfs_next_call(struct kfs_conn *conn, bool *more_pulls)
+/* Under conn->lock. */
+static struct kfs_call *kfs_first_ready(struct kfs_conn *conn)
+{
+	struct kfs_call *oldest =
+		list_first_entry(&conn->calls, struct kfs_call, entry);
+	struct kfs_call *call;
+
+	list_for_each_entry(call, &conn->calls, entry) {
+		if (call->number - oldest->number > KFS_MAX_OVERTAKING)
+			break;
+		if (call->state == KFS_READY)
+			return call;
+	}
+	return NULL;
+}
+
+static struct kfs_call *kfs_next_call(struct kfs_conn *conn, bool *more)
 {
 	struct kfs_call *call;
 
 	spin_lock(&conn->lock);
-	call = list_first_entry_or_null(&conn->ready, struct kfs_call, entry);
+	call = kfs_first_ready(conn);
 	if (call) {
 		list_del(&call->entry);
-		conn->running++;
 		conn->pulls -= !!call->pull;
 	}
-	if (list_empty(&conn->ready))
+	if (!kfs_first_ready(conn))
 		clear_bit(XPT_DATA, &conn->xprt.xpt_flags);
-	*more_pulls = !list_empty(&conn->unpulled);
+	*more = !list_empty(&conn->calls);
 	spin_unlock(&conn->lock);
 	return call;
 }
@@ -79,16 +97,16 @@ int kfs_recvfrom(struct svc_rqst *rqstp)
 {
 	struct kfs_conn *conn = kfs_conn(rqstp->rq_xprt);
 	struct kfs_call *call;
-	bool more_pulls;
+	bool more;
 
 	/* The call takes none of the thread's pages; the reply may have all. */
 	rqstp->rq_respages = rqstp->rq_pages;
 	rqstp->rq_next_page = rqstp->rq_respages;
 
-	call = kfs_next_call(conn, &more_pulls);
+	call = kfs_next_call(conn, &more);
 	rqstp->rq_xprt_ctxt = call;
 	svc_xprt_received(&conn->xprt);
-	if (more_pulls)
+	if (more)
 		kfs_start_pulls(conn, GFP_KERNEL);
 	if (!call)
 		return 0;
@@ -105,20 +123,11 @@ int kfs_recvfrom(struct svc_rqst *rqstp)
 void kfs_release_ctxt(struct svc_xprt *xprt, void *ctxt)
 {
 	struct kfs_call *call = ctxt;
-	struct kfs_conn *conn;
-	bool drained;
 
 	if (!call)
 		return;
-	conn = call->conn;
 	/* Nothing is resent within a connection, so only its end brings it back. */
 	if (!call->answered)
-		kfl_conn_fail(conn->link, "nfsd dropped a call");
+		kfl_conn_fail(call->conn->link, "nfsd dropped a call");
 	kfs_call_free(call);
-
-	spin_lock(&conn->lock);
-	drained = !--conn->running && conn->closed;
-	spin_unlock(&conn->lock);
-	if (drained)
-		kfs_lineage_leave(conn);
 }

@@ -11,6 +11,8 @@
 
 #include "server/server.h"
 
+#define KFS_DRAIN_POLL_MS 10
+
 static DEFINE_SPINLOCK(kfs_lineages_lock);
 static DEFINE_HASHTABLE(kfs_lineages, 12); /* newest first */
 
@@ -45,7 +47,7 @@ void kfs_lineage_join(struct kfs_conn *conn)
 }
 
 /* conn is closed and runs nothing. The eldest that remains may now start. */
-void kfs_lineage_leave(struct kfs_conn *conn)
+static void kfs_lineage_leave(struct kfs_conn *conn)
 {
 	struct kfs_conn *other, *eldest = NULL;
 
@@ -60,4 +62,30 @@ void kfs_lineage_leave(struct kfs_conn *conn)
 		kfs_conn_wake(eldest);
 	}
 	spin_unlock(&kfs_lineages_lock);
+}
+
+/*
+ * Only nfsd's own count tells a running call from one that it has parked, which
+ * can no longer run; and nothing announces when that count falls.
+ */
+static void kfs_lineage_drain(struct work_struct *work)
+{
+	struct kfs_conn *conn =
+		container_of(work, struct kfs_conn, drain_work.work);
+
+	if (atomic_read_acquire(&conn->xprt.xpt_nr_rqsts)) {
+		queue_delayed_work(kfs_wq, &conn->drain_work,
+				   msecs_to_jiffies(KFS_DRAIN_POLL_MS));
+		return;
+	}
+	kfs_lineage_leave(conn);
+	svc_xprt_put(&conn->xprt);
+}
+
+/* conn is detached, so nfsd will start nothing more on it. */
+void kfs_lineage_leave_when_idle(struct kfs_conn *conn)
+{
+	svc_xprt_get(&conn->xprt);
+	INIT_DELAYED_WORK(&conn->drain_work, kfs_lineage_drain);
+	kfs_lineage_drain(&conn->drain_work.work);
 }

@@ -11,6 +11,7 @@
  */
 #define KFS_CROWD 48
 #define KFS_CROWDED_INTERVAL_MS 10
+#define KFS_MAX_ARRIVALS 1024
 
 static struct kfs_listener *kfs_listener(struct svc_xprt *xprt)
 {
@@ -29,27 +30,51 @@ static void kfs_listener_announce(struct work_struct *work)
 /* Under listener->lock. */
 static void kfs_listener_pace(struct kfs_listener *listener)
 {
-	bool crowded = READ_ONCE(listener->xprt.xpt_server->sv_tmpcnt) >=
-		       KFS_CROWD;
+	unsigned long delay = 0;
 
-	if (!list_empty(&listener->arrivals))
-		schedule_delayed_work(
-			&listener->announce_work,
-			crowded ? msecs_to_jiffies(KFS_CROWDED_INTERVAL_MS) :
-				  0);
+	if (READ_ONCE(listener->xprt.xpt_server->sv_tmpcnt) >= KFS_CROWD)
+		delay = msecs_to_jiffies(KFS_CROWDED_INTERVAL_MS);
+	if (listener->arrival_count)
+		queue_delayed_work(kfs_wq, &listener->announce_work, delay);
+}
+
+/* Those whose clients have given up must not hold memory, or a turn. */
+static void kfs_listener_prune(struct kfs_listener *listener, bool all)
+{
+	struct kfs_conn *conn, *next;
+	LIST_HEAD(unwanted);
+
+	spin_lock(&listener->lock);
+	list_for_each_entry_safe(conn, next, &listener->arrivals, arrival) {
+		if (all || kfl_conn_is_dead(conn->link)) {
+			list_move(&conn->arrival, &unwanted);
+			listener->arrival_count--;
+		}
+	}
+	spin_unlock(&listener->lock);
+	list_for_each_entry_safe(conn, next, &unwanted, arrival)
+		kfs_conn_discard(conn);
 }
 
 static void kfs_listener_arrive(void *user, struct kfl_conn *link)
 {
 	struct kfs_listener *listener = user;
-	struct kfs_conn *conn = kfs_conn_new(&listener->xprt, link);
+	struct kfs_conn *conn;
 
+	kfs_listener_prune(listener, false);
+	if (READ_ONCE(listener->arrival_count) >= KFS_MAX_ARRIVALS) {
+		kfl_conn_fail(link,
+			      "too many connections are waiting for nfsd");
+		return;
+	}
+	conn = kfs_conn_new(&listener->xprt, link);
 	if (!conn) {
 		kfl_conn_end(link);
 		return;
 	}
 	spin_lock(&listener->lock);
 	list_add_tail(&conn->arrival, &listener->arrivals);
+	listener->arrival_count++;
 	kfs_listener_pace(listener);
 	spin_unlock(&listener->lock);
 }
@@ -63,8 +88,10 @@ struct svc_xprt *kfs_listener_accept(struct svc_xprt *xprt)
 	spin_lock(&listener->lock);
 	conn = list_first_entry_or_null(&listener->arrivals, struct kfs_conn,
 					arrival);
-	if (conn)
+	if (conn) {
 		list_del(&conn->arrival);
+		listener->arrival_count--;
+	}
 	kfs_listener_pace(listener);
 	spin_unlock(&listener->lock);
 	return conn ? &conn->xprt : NULL;
@@ -73,12 +100,10 @@ struct svc_xprt *kfs_listener_accept(struct svc_xprt *xprt)
 void kfs_listener_detach(struct svc_xprt *xprt)
 {
 	struct kfs_listener *listener = kfs_listener(xprt);
-	struct kfs_conn *conn, *next;
 
 	kfl_listener_close(listener->link);
 	cancel_delayed_work_sync(&listener->announce_work);
-	list_for_each_entry_safe(conn, next, &listener->arrivals, arrival)
-		kfs_conn_discard(conn);
+	kfs_listener_prune(listener, true);
 }
 
 struct svc_xprt *kfs_listener_create(struct svc_serv *serv, struct net *net,

@@ -26,14 +26,16 @@ struct kfs_listener {
 	struct kfl_listener *link;
 	struct delayed_work announce_work;
 
-	spinlock_t lock; /* arrivals */
+	spinlock_t lock; /* everything below */
 	struct list_head arrivals; /* connections that nfsd has yet to accept */
+	unsigned int arrival_count;
 };
 
 struct kfs_conn {
 	struct svc_xprt xprt;
 	struct kfl_conn *link;
 	struct list_head arrival;
+	struct delayed_work drain_work;
 	bool privileged, loopback;
 	u32 max_call; /* nfsd sizes its vectors for no more */
 
@@ -41,17 +43,20 @@ struct kfs_conn {
 	struct hlist_node lineage;
 	bool fenced; /* a predecessor may still be executing calls */
 
-	spinlock_t lock; /* everything below */
+	spinlock_t lock; /* everything below, and each listed call's state */
 	bool closed;
-	struct list_head unpulled; /* calls whose Read chunk must wait */
-	struct list_head ready; /* calls for nfsd */
+	struct list_head calls; /* that nfsd has yet to take, oldest first */
+	u32 calls_received;
 	unsigned int credits_used; /* received, and not yet answered */
 	unsigned int pulls; /* begun, and not yet taken by nfsd */
-	unsigned int running; /* taken by nfsd, and not yet released */
 };
+
+enum kfs_call_state { KFS_UNPULLED, KFS_PULLING, KFS_READY };
 
 struct kfs_call {
 	struct list_head entry;
+	enum kfs_call_state state;
+	u32 number;
 	struct kfs_conn *conn;
 	struct kfw_header header;
 	struct kfl_buf body; /* what came inline */
@@ -73,8 +78,16 @@ static inline void kfs_put_unadopted(struct svc_xprt *xprt)
 	svc_xprt_put(xprt);
 }
 
+/* What follows a Read chunk in its call: padding, and the rest of the body. */
+static inline u32 kfs_trailer_len(const struct kfw_header *header)
+{
+	return xdr_pad_size(header->read.length) + header->body_len -
+	       header->read_position;
+}
+
 /* xprt.c */
 extern struct svc_xprt_class kfs_class;
+extern struct workqueue_struct *kfs_wq;
 
 /* listener.c */
 struct svc_xprt *kfs_listener_create(struct svc_serv *serv, struct net *net,
@@ -93,7 +106,7 @@ void kfs_conn_discard(struct kfs_conn *conn);
 
 /* lineage.c */
 void kfs_lineage_join(struct kfs_conn *conn);
-void kfs_lineage_leave(struct kfs_conn *conn);
+void kfs_lineage_leave_when_idle(struct kfs_conn *conn);
 
 /* call.c */
 int kfs_calls_init(void);

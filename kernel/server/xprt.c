@@ -6,6 +6,8 @@
 #include "compat/sunrpc.h"
 #include "server/server.h"
 
+struct workqueue_struct *kfs_wq;
+
 static bool kfs_is_listener(const struct svc_xprt *xprt)
 {
 	return test_bit(XPT_LISTENER, &xprt->xpt_flags);
@@ -61,19 +63,21 @@ struct svc_xprt_class kfs_class = {
 
 static int __init kfs_init(void)
 {
-	int err = kfs_calls_init();
+	int err;
 
+	kfs_wq = alloc_workqueue("svcrdma_kfi", WQ_UNBOUND, 0);
+	if (!kfs_wq)
+		return -ENOMEM;
+	err = kfs_calls_init() ?: xprt_register_transport(&kfs_callback_class);
 	if (err)
-		return err;
-	err = xprt_register_transport(&kfs_callback_class);
-	if (err)
-		goto free_calls;
+		goto release;
 	err = svc_reg_xprt_class(&kfs_class);
 	if (!err)
 		return 0;
 
 	xprt_unregister_transport(&kfs_callback_class);
-free_calls:
+release:
+	destroy_workqueue(kfs_wq);
 	kfs_calls_exit();
 	return err;
 }
@@ -82,6 +86,7 @@ static void __exit kfs_exit(void)
 {
 	svc_unreg_xprt_class(&kfs_class);
 	xprt_unregister_transport(&kfs_callback_class);
+	destroy_workqueue(kfs_wq);
 	kfs_calls_exit();
 }
 

@@ -4,6 +4,7 @@
 #include <linux/sched/mm.h>
 #include <net/tcp.h>
 
+#include "compat/socket.h"
 #include "channel.h"
 
 #define SOFT_CONNECT_SECONDS 3
@@ -128,8 +129,7 @@ static void soft_channel_connect(struct work_struct *work)
 	struct socket *sock;
 	int err;
 
-	err = sock_create_kern(&init_net, AF_INET, SOCK_STREAM, IPPROTO_TCP,
-			       &sock);
+	err = compat_tcp_socket(&init_net, AF_INET, &sock);
 	if (!err) {
 		err = soft_socket_connect(sock, channel->nic->ip,
 					  channel->peer_nic);
@@ -246,19 +246,26 @@ static struct soft_channel *soft_channel_get(struct soft_nic *nic, u32 peer_nic)
 	return channel;
 }
 
-/* more promises another operation for the same NIC at once. */
-void soft_channel_submit(struct soft_nic *nic, struct soft_op *op, bool more)
+/* Takes the leading operations of ops that go to one NIC. */
+void soft_channel_submit(struct soft_nic *nic, struct list_head *ops)
 {
-	struct soft_channel *channel = soft_channel_get(nic, op->target_nic);
+	u32 target = list_first_entry(ops, struct soft_op, entry)->target_nic;
+	struct soft_channel *channel = soft_channel_get(nic, target);
+	struct soft_op *op, *next;
 
-	if (!channel || !soft_outbound_request(channel, op)) {
-		op->out.sent(&op->out, false);
-		soft_op_answered(op, EHOSTUNREACH);
-	} else if (!more) {
-		soft_outbound_kick(channel);
+	list_for_each_entry_safe(op, next, ops, entry) {
+		if (op->target_nic != target)
+			break;
+		list_del(&op->entry);
+		if (!channel || !soft_outbound_request(channel, op)) {
+			op->out.sent(&op->out, false);
+			soft_op_answered(op, EHOSTUNREACH);
+		}
 	}
-	if (channel)
+	if (channel) {
+		soft_outbound_kick(channel);
 		kref_put(&channel->ref, soft_channel_free);
+	}
 }
 
 void soft_channel_adopt(struct soft_nic *nic, struct socket *sock)

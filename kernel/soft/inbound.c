@@ -9,20 +9,17 @@
 #define SOFT_FRAMES_PER_TURN 16
 #define SOFT_BYTES_PER_TURN (256 * 1024)
 
+/* Positive, as in a completion. */
 static int soft_errno_of(u8 result)
 {
-	switch (result) {
-	case SOFT_OK:
-		return 0;
-	case SOFT_NO_MATCH:
-		return EREMOTEIO;
-	case SOFT_NO_VNI:
-		return ENOTCONN;
-	case SOFT_TRUNCATED:
-		return EMSGSIZE;
-	default:
-		return EIO;
-	}
+	static const int errnos[] = {
+		[SOFT_NO_MATCH] = EREMOTEIO,
+		[SOFT_NO_VNI] = ENOTCONN,
+		[SOFT_TRUNCATED] = EMSGSIZE,
+		[SOFT_FAILED] = EIO,
+	};
+
+	return errnos[min_t(u8, result, SOFT_FAILED)];
 }
 
 /* Takes the oldest unanswered operation if its number is at most last. */

@@ -32,15 +32,16 @@ static struct kfi_provider soft_provider = {
 
 static int soft_show_counters(struct seq_file *file, void *unused)
 {
-	struct soft_counters sum = {};
-	int cpu;
+#define SOFT_NAME_OF(name) #name,
+	static const char *const names[] = { SOFT_COUNTERS(SOFT_NAME_OF) };
+	u64 sums[ARRAY_SIZE(names)] = {};
+	int i, cpu;
 
-#define SOFT_ADD(name) sum.name += per_cpu(soft_counters, cpu).name;
-#define SOFT_SHOW(name) seq_printf(file, #name " %llu\n", sum.name);
-	for_each_possible_cpu(cpu) {
-		SOFT_COUNTERS(SOFT_ADD)
-	}
-	SOFT_COUNTERS(SOFT_SHOW)
+	for_each_possible_cpu(cpu)
+		for (i = 0; i < ARRAY_SIZE(names); i++)
+			sums[i] += ((u64 *)per_cpu_ptr(&soft_counters, cpu))[i];
+	for (i = 0; i < ARRAY_SIZE(names); i++)
+		seq_printf(file, "%s %llu\n", names[i], sums[i]);
 	return 0;
 }
 

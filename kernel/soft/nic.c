@@ -5,6 +5,7 @@
 #include <linux/inetdevice.h>
 #include <net/sock.h>
 
+#include "compat/socket.h"
 #include "soft.h"
 
 static DEFINE_MUTEX(soft_nics_mutex);
@@ -108,8 +109,7 @@ static int soft_nic_listen(struct soft_nic *nic)
 	};
 	int err;
 
-	err = sock_create_kern(&init_net, AF_INET, SOCK_STREAM, IPPROTO_TCP,
-			       &nic->listener);
+	err = compat_tcp_socket(&init_net, AF_INET, &nic->listener);
 	if (err)
 		return err;
 	sock_set_reuseaddr(nic->listener->sk);

@@ -15,6 +15,7 @@ struct soft_recv {
 	struct kcxi_addr source;
 	bool tagged, multi, directed, silent;
 	bool unlinked, cancelled;
+	bool flag_is_stuck; /* every event claims to be the last */
 	unsigned long live_from; /* jiffies; posting is asynchronous */
 	size_t used, min_free;
 	unsigned int events;
@@ -56,11 +57,38 @@ static int soft_recv_fill(struct soft_recv *recv, struct soft_ctx *rx,
 	return PTR_ERR_OR_ZERO(recv->buffer);
 }
 
+/* Under rx->lock. */
+static void soft_recv_attach(struct soft_recv *recv, struct soft_event *event)
+{
+	recv->events++;
+	atomic_inc(&event->ctx->busy);
+	event->recv = recv;
+	event->silent = recv->silent;
+	event->result.op_context = recv->context;
+	event->result.flags = KFI_RECV | (recv->tagged ? KFI_TAGGED : KFI_MSG);
+}
+
+/* Takes recv back as a NIC with no free list entry would: after the post. */
+static struct soft_event *soft_recv_turn_away(struct soft_recv *recv,
+					      struct soft_ctx *rx)
+{
+	struct soft_event *event =
+		soft_event_new(rx, GFP_NOWAIT | __GFP_NOWARN);
+
+	if (event) {
+		recv->unlinked = true;
+		soft_recv_attach(recv, event);
+		event->result.err = EAGAIN;
+	}
+	return event;
+}
+
 ssize_t soft_post_receive(struct soft_ctx *rx,
 			  const struct kfi_msg_tagged *post, bool tagged,
 			  u64 flags)
 {
 	bool multi = flags & KFI_MULTI_RECV, full;
+	struct soft_event *refusal = NULL;
 	struct soft_recv *recv;
 	int err;
 
@@ -71,7 +99,7 @@ ssize_t soft_post_receive(struct soft_ctx *rx,
 		return -ENOSYS;
 	if (!rx->enabled)
 		return -KFI_EOPBADSTATE;
-	if (!multi && soft_cq_is_saturated(rx->cq))
+	if ((!multi && soft_cq_is_saturated(rx->cq)) || soft_feigns_busy())
 		return -EAGAIN;
 
 	recv = kzalloc(sizeof(*recv), GFP_KERNEL);
@@ -91,22 +119,15 @@ ssize_t soft_post_receive(struct soft_ctx *rx,
 	full = ++rx->unrung_count > rx->queue_size;
 	if (full)
 		soft_recv_free(recv);
+	else if (soft_feigns_busy())
+		refusal = soft_recv_turn_away(recv, rx);
 	if (full || !(flags & KFI_MORE))
 		soft_rx_ring(rx);
 	spin_unlock(&rx->lock);
+	if (refusal)
+		soft_event_raise(refusal);
 	soft_count(tagged_receives, tagged && !full);
 	return full ? -EAGAIN : 0;
-}
-
-/* Under rx->lock. */
-static void soft_recv_attach(struct soft_recv *recv, struct soft_event *event)
-{
-	recv->events++;
-	atomic_inc(&event->ctx->busy);
-	event->recv = recv;
-	event->silent = recv->silent;
-	event->result.op_context = recv->context;
-	event->result.flags = KFI_RECV | (recv->tagged ? KFI_TAGGED : KFI_MSG);
 }
 
 /* Events may be reordered, so only now is it known which one is the last. */
@@ -117,7 +138,8 @@ void soft_receive_reported(struct soft_event *event)
 
 	spin_lock(&rx->lock);
 	if (!--recv->events && recv->unlinked) {
-		if (recv->multi && event->result.err != ECANCELED) {
+		if (recv->multi && event->result.err != ECANCELED &&
+		    event->result.err != EAGAIN) {
 			event->result.flags |= KFI_MULTI_RECV;
 			event->silent = false;
 		}
@@ -148,6 +170,8 @@ ssize_t soft_cancel_receive(struct soft_ctx *rx, void *context)
 
 	if (soft_wrong_context(false))
 		return -EINVAL;
+	if (soft_feigns_busy())
+		return -EAGAIN;
 	event = soft_event_new(rx, GFP_NOWAIT | __GFP_NOWARN);
 	if (!event)
 		return -EAGAIN;
@@ -224,8 +248,10 @@ static void soft_recv_consume(struct soft_recv *recv,
 
 	if (rma && !recv->multi)
 		offset = min_t(u64, operand, size);
-	soft_violation(recv->multi && !offset && !wanted,
-		       "an empty first message retires a multi-receive buffer");
+	if (soft_violation(
+		    recv->multi && !offset && !wanted,
+		    "an empty first message retires a multi-receive buffer"))
+		recv->flag_is_stuck = true;
 
 	soft_recv_attach(recv, match->event);
 	result->len = min(wanted, size - offset);
@@ -240,6 +266,8 @@ static void soft_recv_consume(struct soft_recv *recv,
 		result->flags |= KFI_REMOTE_CQ_DATA;
 		result->data = rma ? 0 : operand;
 	}
+	if (recv->flag_is_stuck)
+		result->flags |= KFI_MULTI_RECV;
 	if (recv->multi)
 		result->buf = recv->buffer->linear + offset;
 

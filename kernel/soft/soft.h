@@ -179,6 +179,7 @@ struct soft_match {
 	X(unmatched)          \
 	X(failed_transmits)   \
 	X(reordered)          \
+	X(feigned_busy)       \
 	X(contract_violations)
 
 struct soft_counters {
@@ -217,6 +218,7 @@ extern unsigned long soft_rnr_timeout;
 bool soft_can_sleep(void);
 bool soft_wrong_context(bool sleeps);
 unsigned long soft_reorder_delay(void);
+bool soft_feigns_busy(void);
 
 /* info.c */
 int soft_getinfo(u32 version, const char *node, const char *service, u64 flags,
@@ -287,7 +289,7 @@ void soft_match_request(struct soft_nic *nic, u32 source_nic,
 void soft_receive_reported(struct soft_event *event);
 
 /* channel.c */
-void soft_channel_submit(struct soft_nic *nic, struct soft_op *op, bool more);
+void soft_channel_submit(struct soft_nic *nic, struct list_head *ops);
 void soft_channel_adopt(struct soft_nic *nic, struct socket *sock);
 void soft_channels_close(struct soft_nic *nic);
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* What a NIC does that TCP would not: calling rules and disorder. */
+/* What a NIC does that TCP would not: calling rules, disorder and being busy. */
 
 #include <linux/prandom.h>
 
@@ -13,9 +13,15 @@ static bool reorder;
 module_param(reorder, bool, 0644);
 MODULE_PARM_DESC(reorder, "Reorder deliveries and completions (off)");
 
+static unsigned int busy_one_in;
+module_param(busy_one_in, uint, 0644);
+MODULE_PARM_DESC(
+	busy_one_in,
+	"Refuse about one post or cancel in so many, as a busy NIC would (0: never)");
+
 static unsigned long seed = 1;
 module_param(seed, ulong, 0444);
-MODULE_PARM_DESC(seed, "Seed of the choices that reorder makes (1)");
+MODULE_PARM_DESC(seed, "Seed of the choices that those two make (1)");
 
 long soft_refuse(void)
 {
@@ -37,16 +43,12 @@ bool soft_wrong_context(bool sleeps)
 		"a call that may sleep was made in atomic context");
 }
 
-/* Jiffies to hold back a transmit, a posted receive or an event; mostly 0. */
-unsigned long soft_reorder_delay(void)
+static u32 soft_draw(void)
 {
 	static DEFINE_SPINLOCK(lock);
 	static struct rnd_state state;
 	static bool seeded;
 	u32 draw;
-
-	if (!READ_ONCE(reorder))
-		return 0;
 
 	spin_lock(&lock);
 	if (!seeded)
@@ -54,9 +56,24 @@ unsigned long soft_reorder_delay(void)
 	seeded = true;
 	draw = prandom_u32_state(&state);
 	spin_unlock(&lock);
+	return draw;
+}
 
-	if (draw % SOFT_REORDER_ONE_IN)
+/* Jiffies to hold back a transmit, a posted receive or an event; mostly 0. */
+unsigned long soft_reorder_delay(void)
+{
+	if (!READ_ONCE(reorder) || soft_draw() % SOFT_REORDER_ONE_IN)
 		return 0;
 	soft_count(reordered, 1);
-	return msecs_to_jiffies(1 + (draw >> 8) % SOFT_REORDER_MAX_MS);
+	return msecs_to_jiffies(1 + soft_draw() % SOFT_REORDER_MAX_MS);
+}
+
+bool soft_feigns_busy(void)
+{
+	unsigned int one_in = READ_ONCE(busy_one_in);
+
+	if (!one_in || soft_draw() % one_in)
+		return false;
+	soft_count(feigned_busy, 1);
+	return true;
 }

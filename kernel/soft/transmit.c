@@ -3,8 +3,6 @@
 
 #include "soft.h"
 
-static void soft_op_start(struct soft_op *op, bool more);
-
 static void soft_op_count(const struct soft_op *op)
 {
 	size_t len = op->buffer->len;
@@ -21,11 +19,6 @@ static void soft_op_count(const struct soft_op *op)
 		soft_count(rma_reads, 1);
 		soft_count(rma_read_bytes, len);
 	}
-}
-
-static void soft_op_release(struct work_struct *work)
-{
-	soft_op_start(container_of(work, struct soft_op, hold.work), false);
 }
 
 static void soft_op_pass_stage(struct soft_op *op)
@@ -57,7 +50,7 @@ void soft_op_answered(struct soft_op *op, int err)
 	soft_op_pass_stage(op);
 }
 
-static void soft_op_start(struct soft_op *op, bool more)
+static void soft_op_rewind(struct soft_op *op)
 {
 	bool has_data = op->out.frame.kind != SOFT_READ;
 	struct soft_buffer *buffer = op->buffer;
@@ -71,20 +64,39 @@ static void soft_op_start(struct soft_op *op, bool more)
 	iov_iter_bvec(&op->out.parts[0], WRITE, buffer->vec, 1 + buffer->count,
 		      sizeof(op->out.frame) + (has_data ? buffer->len : 0));
 	atomic_set(&op->stages, 2);
-	soft_channel_submit(op->event->ctx->endpoint->domain->nic, op, more);
+}
+
+static void soft_ops_start(struct soft_nic *nic, struct list_head *ops)
+{
+	struct soft_op *op;
+
+	list_for_each_entry(op, ops, entry)
+		soft_op_rewind(op);
+	while (!list_empty(ops))
+		soft_channel_submit(nic, ops);
+}
+
+static void soft_op_release(struct work_struct *work)
+{
+	struct soft_op *op = container_of(work, struct soft_op, hold.work);
+	LIST_HEAD(ops);
+
+	list_add(&op->entry, &ops);
+	soft_ops_start(op->event->ctx->endpoint->domain->nic, &ops);
 }
 
 /* The doorbell: starts everything posted since the last one. */
 void soft_tx_ring(struct soft_ctx *tx)
 {
+	struct soft_nic *nic = tx->endpoint->domain->nic;
 	struct soft_op *op, *next;
-	LIST_HEAD(posted);
+	LIST_HEAD(ops);
 
 	spin_lock(&tx->lock);
-	list_splice_init(&tx->unrung, &posted);
+	list_splice_init(&tx->unrung, &ops);
 	spin_unlock(&tx->lock);
 
-	list_for_each_entry_safe(op, next, &posted, entry) {
+	list_for_each_entry_safe(op, next, &ops, entry) {
 		unsigned long delay = soft_reorder_delay();
 
 		if (delay) {
@@ -92,11 +104,7 @@ void soft_tx_ring(struct soft_ctx *tx)
 			queue_delayed_work(soft_net_wq, &op->hold, delay);
 		}
 	}
-	list_for_each_entry_safe(op, next, &posted, entry) {
-		list_del(&op->entry);
-		soft_op_start(op, !list_empty(&posted) &&
-					  next->target_nic == op->target_nic);
-	}
+	soft_ops_start(nic, &ops);
 }
 
 static u64 soft_completion_flags(enum soft_frame_kind kind, bool tagged)
@@ -177,8 +185,10 @@ ssize_t soft_transmit(struct soft_ctx *tx, enum soft_frame_kind kind,
 		return kind == SOFT_SEND ? -EINVAL : -KFI_EKEYREJECTED;
 	if (!tx->enabled)
 		return -KFI_EOPBADSTATE;
-	if (soft_cq_is_saturated(tx->cq))
+	if (soft_cq_is_saturated(tx->cq) || soft_feigns_busy())
 		return -EAGAIN;
+	if (soft_feigns_busy())
+		return -ENOMEM;
 	if (atomic_read(&tx->busy) >= tx->queue_size) {
 		soft_tx_ring(tx); /* the one failure that does ring */
 		return -EAGAIN;

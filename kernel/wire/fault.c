@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* How the log names each fault. */
 
+#include <linux/export.h>
+
 #include "wire.h"
 
 const char *kfw_fault_text(enum kfw_fault fault)
@@ -24,3 +26,4 @@ const char *kfw_fault_text(enum kfw_fault fault)
 
 	return texts[fault];
 }
+EXPORT_SYMBOL_GPL(kfw_fault_text);

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The RPC-over-RDMA header's codec. */
 
+#include <linux/export.h>
+
 #include "cursor.h"
 #include "wire.h"
 
@@ -177,3 +179,4 @@ enum kfw_fault kfw_decode_header(const void *bytes, size_t len,
 		return KFW_BAD_TYPE;
 	}
 }
+EXPORT_SYMBOL_GPL(kfw_decode_header);

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Where kernels' sockets differ. Kbuild derives probed.h from probes/. */
+#ifndef COMPAT_SOCKET_H
+#define COMPAT_SOCKET_H
+
+#include <net/sock.h>
+
+#include "probed.h"
+
+/*
+ * A TCP socket that holds its namespace, as do those accepted from it. Without
+ * that, closing stops its timers, and one whose peer is gone is never freed.
+ */
+static inline int compat_tcp_socket(struct net *net, int family,
+				    struct socket **sock)
+{
+	int err = sock_create_kern(net, family, SOCK_STREAM, IPPROTO_TCP, sock);
+
+	if (err)
+		return err;
+#ifdef HAVE_NET_REFCNT_UPGRADE
+	sk_net_refcnt_upgrade((*sock)->sk);
+#else
+	(*sock)->sk->sk_net_refcnt = 1;
+	get_net_track(net, &(*sock)->sk->ns_tracker, GFP_KERNEL);
+	sock_inuse_add(net, 1);
+#endif
+	return 0;
+}
+
+#endif
