@@ -42,7 +42,7 @@ def _script(text: str) -> bytes:
     return script.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
 
 
-def _positive(text: str) -> int:
+def positive(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise argparse.ArgumentTypeError(f"{text} is not a positive integer")
     return int(text)
@@ -62,7 +62,7 @@ def _parser() -> argparse.ArgumentParser:
                         help="appears writable at /share in both guests")
     guests.add_argument("--server", type=_script, metavar="SCRIPT",
                         help="bash script to start once /export is served")
-    guests.add_argument("--cpus", type=_positive, default=Options.cpus,
+    guests.add_argument("--cpus", type=positive, default=Options.cpus,
                         metavar="N", help="per guest; default: %(default)s")
     guests.add_argument("--kvm", action="store_true",
                         help="use KVM instead of emulation")
@@ -75,7 +75,7 @@ def _parser() -> argparse.ArgumentParser:
         help="run a script on the client and exit with its status")
     run.add_argument("--client", type=_script, metavar="SCRIPT", required=True,
                      help="bash script; it gets $SERVER and $MOUNT_OPTS")
-    run.add_argument("--timeout", type=_positive, metavar="SECONDS",
+    run.add_argument("--timeout", type=positive, metavar="SECONDS",
                      default=3600, help="for the client script; "
                      "default: %(default)s")
     commands.add_parser("shell", parents=[guests],
@@ -131,9 +131,11 @@ def _run_guests(args: argparse.Namespace) -> int:
         if args.server is not None:
             stack.callback(_report_server, cluster.server.start(args.server))
         if args.command == "shell":
-            return _shell(cluster)
-        return cluster.finish(cluster.client.start(args.client, _show),
-                              args.timeout)
+            status = _shell(cluster)
+        else:
+            status = cluster.finish(cluster.client.start(args.client, _show),
+                                    args.timeout)
+    return status
 
 
 def _dispatch(args: argparse.Namespace) -> int:

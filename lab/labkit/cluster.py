@@ -25,8 +25,9 @@ MOUNT_OPTIONS = {
     "roce": "proto=rdma,port=20049",
 }
 BOOT_LIMIT = 600
-# Soft lockup, warning, oops, bad page: trouble that a quiet console hides.
-TAINT_OF_TROUBLE = 1 << 14 | 1 << 9 | 1 << 7 | 1 << 5
+# Taints tell of trouble even when a script has silenced the console.
+TAINT_WARNING = 1 << 9
+TAINT_CRASH = 1 << 14 | 1 << 7 | 1 << 5  # soft lockup, oops, bad page
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,8 @@ class Cluster:
     def check_kernels(self) -> None:
         for guest in self.guests.values():
             taint = int(self.run(guest, "cat /proc/sys/kernel/tainted"))
-            if taint & TAINT_OF_TROUBLE:
+            if taint & TAINT_CRASH or (taint & TAINT_WARNING
+                                       and not guest.warned):
                 raise LabError(f"the {guest.name} had a kernel warning:\n"
                                + self.run(guest, "dmesg | tail -n 200"))
 

@@ -83,8 +83,9 @@ def _qemu_command(name: str, machine: Machine, console: Path,
         "-smp", str(machine.cpus), "-m", str(machine.memory_mib),
         "-kernel", str(machine.kernel), "-initrd", str(machine.initramfs),
         # no_timer_check: a busy host makes the boot-time check misfire.
+        # maxcpus: see start_other_cpus in guest/boot.
         "-append", "console=ttyS0 loglevel=5 panic=-1 mitigations=off "
-        f"no_timer_check tsc=reliable LAB_GUEST={name}",
+        f"no_timer_check tsc=reliable maxcpus=1 LAB_GUEST={name}",
         "-chardev", f"file,id=console,path={_escaped(console)},append=on",
         "-serial", "chardev:console",
         "-chardev", f"socket,id=agent,fd={agent.fileno()}",
@@ -117,6 +118,9 @@ class Guest:
         self.name = name
         self.console = console
         self.ready = False
+        # A test that provokes warnings says beforehand how many.
+        self.warnings_due = 0
+        self.warned = False
         self._numbers = itertools.count()
         self._jobs: dict[int, Job] = {}
         self._partial = b""
@@ -163,9 +167,12 @@ class Guest:
         for line in lines:
             self._receive(json.loads(line))
 
-        if KERNEL_TROUBLE.search(self._unchecked_lines()):
-            time.sleep(3)  # the stack trace is still being printed
-            raise self.failure("had a kernel warning or crash")
+        for trouble in KERNEL_TROUBLE.findall(self._unchecked_lines()):
+            if trouble != "WARNING:" or not self.warnings_due:
+                time.sleep(3)  # the stack trace is still being printed
+                raise self.failure("had a kernel warning or crash")
+            self.warnings_due -= 1
+            self.warned = True
         if time.monotonic() - self._heard > SILENCE_LIMIT:
             raise self.failure(f"hung: silent for {SILENCE_LIMIT} s")
 
