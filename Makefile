@@ -14,7 +14,7 @@ modules:
 
 demo:
 	@tools/install-packages lab
-	@demo/run
+	@lab/lab run --client lab/demo.sh
 
 test:
 	@tools/install-packages lab test
@@ -22,7 +22,8 @@ test:
 
 test-long:
 	@tools/install-packages lab test
-	$(PYTEST) -m long
+	$(PYTEST) -m long --kernel 6.12
+	$(PYTEST) -m "not long" --kernel debug
 
 bench-nfs:
 	@tools/install-packages lab

@@ -1,0 +1,89 @@
+"""One pair of guests per kernel, shared by tests until one of them fails."""
+
+import contextlib
+import shutil
+from pathlib import Path
+
+import pytest
+
+from labkit.cluster import Options, boot
+from rig import Rig
+
+STOCK_KERNELS = ["6.1", "6.12"]
+PASSED = pytest.StashKey()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--kernel", action="append",
+                     help="guest kernel, repeatable; default: 6.1 and 6.12")
+    parser.addoption("--kfabric", type=lambda text: Path(text).resolve(),
+                     help="HPE's kfabric, built for that one kernel")
+
+
+def pytest_generate_tests(metafunc):
+    if "kernel" in metafunc.fixturenames:
+        metafunc.parametrize(
+            "kernel", metafunc.config.getoption("kernel") or STOCK_KERNELS,
+            scope="session")
+
+
+def kernel_of(item):
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    return parameters.get("kernel", "")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Boot each kernel once."""
+    items.sort(key=lambda item: (kernel_of(item), item.location[:2]))
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = (yield).get_result()
+    if call.when == "call":
+        item.stash[PASSED] = report.passed
+
+
+class Guests:
+    def __init__(self, share, kfabric):
+        self.share, self.kfabric = share, kfabric
+        self.stack = contextlib.ExitStack()
+        self.rig = self.kernel = None
+
+    def running(self, kernel):
+        if self.kernel != kernel:
+            self.stack.close()
+            self.rig = Rig(self.stack.enter_context(boot(Options(
+                kernel, kfabric=self.kfabric, share=self.share))))
+            self.kernel = kernel
+        return self.rig
+
+    def discard(self):
+        """Power off at once: the guests may be past answering."""
+        self.kernel = None
+        self.stack.__exit__(RuntimeError, RuntimeError(), None)
+
+
+@pytest.fixture(scope="session")
+def guests(request, tmp_path_factory):
+    share = tmp_path_factory.mktemp("lab") / "share"
+    shutil.copytree(Path(__file__).parent / "guest", share)
+    guests = Guests(share, request.config.getoption("kfabric"))
+    with guests.stack:
+        yield guests
+
+
+@pytest.fixture
+def rig(request, guests, kernel):
+    rig, reusable = guests.running(kernel), False
+    yield rig
+    try:
+        if request.node.stash.get(PASSED, False):
+            rig.reset()
+            reusable = True
+        else:
+            print(rig.consoles())
+    finally:
+        if not reusable:
+            guests.discard()

@@ -1,0 +1,131 @@
+"""What tests do to a pair of guests."""
+
+import shlex
+from collections import Counter
+
+VERSIONS = ["3", "4.0", "4.1", "4.2"]
+MODULES = {"client": "xprtrdma_kfi", "server": "svcrdma_kfi"}
+MIB = 1 << 20
+PROVIDER_PARAMETERS = "/sys/module/kfi_soft/parameters"
+
+# SUNRPC destroys a transport from a work item, a moment after the unmount.
+UNLOAD = """
+for module in {} rpcrdma_kfi kfi_soft; do
+    for _ in $(seq 100); do
+        [[ $(cat /sys/module/$module/refcnt) == 0 ]] && break
+        sleep 0.1
+    done
+    rmmod $module
+done
+"""
+
+
+class Side:
+    """One guest. Calling it runs a script that must succeed."""
+
+    def __init__(self, cluster, guest):
+        self.cluster, self.guest = cluster, guest
+        self.reloaded = False
+
+    def __call__(self, script):
+        return self.cluster.run(self.guest, script, limit=300)
+
+    def start(self, script):
+        return self.guest.start(f"set -euo pipefail\n{script}".encode())
+
+    def until(self, condition):
+        self(f"until {condition}; do sleep 0.1; done")
+
+    def counters(self):
+        """The transport's, and with a soft_ prefix the provider's."""
+        words = self("cat /proc/fs/rpcrdma_kfi;"
+                     "sed s/^/soft_/ /proc/fs/kfi_soft").split()
+        return Counter(dict(zip(words[::2], map(int, words[1::2]))))
+
+    def await_more(self, counter, before):
+        self.until(f"! grep -qx '{counter} {before[counter]}'"
+                   " /proc/fs/rpcrdma_kfi")
+
+    def complaints(self):
+        """The transport's log lines since the last look."""
+        return [line for line in self("dmesg -c --notime").splitlines()
+                if "rdma_kfi: " in line]
+
+    def unload(self):
+        self.reloaded = True
+        if self.guest.name == "server":
+            self("lab-nfsd stop")
+        self(UNLOAD.format(MODULES[self.guest.name]))
+
+    def load(self, parameters=""):
+        self(f"modprobe rpcrdma_kfi {parameters}; modprobe kfi_soft;"
+             f"modprobe {MODULES[self.guest.name]}")
+        if self.guest.name == "server":
+            self("lab-nfsd start")
+
+    def reload(self, parameters=""):
+        self.unload()
+        self.load(parameters)
+
+
+def python(code):
+    """A command that runs code, with tests/guest importable."""
+    return f"PYTHONPATH=/share python3 -uSc {shlex.quote(code)}"
+
+
+class Rig:
+    def __init__(self, cluster):
+        self.cluster = cluster
+        self.client = Side(cluster, cluster.client)
+        self.server = Side(cluster, cluster.server)
+        self.sides = [self.client, self.server]
+        self.client("ip address add 192.0.2.77/24 dev eth0")
+        self.server("ip address add 192.0.2.78/24 dev eth0")
+
+    def mount(self, version="4.2", options=""):
+        self.client(f"mount -t nfs -o $MOUNT_OPTS,vers={version},{options}"
+                    " $SERVER:/export /mnt;"
+                    f"grep -q ' /mnt .*vers={version},.*proto=rdma,'"
+                    " /proc/mounts")
+
+    def failed_mount(self, options, server="$SERVER"):
+        """Returns mount's complaint."""
+        return self.client(f"! mount -t nfs -o retry=0,{options}"
+                           f" {server}:/export /mnt 2>&1")
+
+    def set_provider(self, parameter, value):
+        for side in self.sides:
+            side(f"echo {value} >{PROVIDER_PARAMETERS}/{parameter}")
+
+    def reorder(self):
+        self.set_provider("reorder", "Y")
+
+    def disconnect(self):
+        """Setting a transport's address, even to itself, closes it."""
+        self.client("for file in /sys/kernel/sunrpc/xprt-switches/*/"
+                    "xprt-*-rdma/dstaddr; do echo $SERVER >$file; done")
+
+    def finish(self, job):
+        assert self.cluster.finish(job, 300) == 0, job.text
+        return job.text
+
+    def await_output(self, job, text):
+        self.cluster.wait(lambda: text in job.text or job.status is not None,
+                          300, repr(text))
+        assert text in job.text
+
+    def consoles(self):
+        return "\n".join(
+            f"{side.guest.name}: {line}" for side in self.sides
+            for line in side.guest.console.read_text().splitlines()[-30:])
+
+    def reset(self):
+        self.client("! mountpoint -q /mnt || umount /mnt")
+        for side in self.sides:
+            if side.reloaded:
+                side.reload()
+                side.reloaded = False
+        tidy = (f"cd {PROVIDER_PARAMETERS}; echo N >reorder;"
+                "echo 0 >busy_one_in; dmesg -C")
+        self.client(tidy)
+        self.server(f"rm -rf /export/*; {tidy}")
