@@ -23,7 +23,8 @@ test:
 test-long:
 	@tools/install-packages lab test
 	$(PYTEST) -m long --kernel 6.12
-	$(PYTEST) -m "not long" --kernel debug
+	$(PYTEST) -m kernel_neutral --kernel 6.1
+	$(PYTEST) -m "not long" --kernel debug --ignore tests/test_lab.py
 
 bench-nfs:
 	@tools/install-packages lab

@@ -22,8 +22,10 @@ def pytest_addoption(parser):
 
 def pytest_generate_tests(metafunc):
     if "kernel" in metafunc.fixturenames:
+        neutral = metafunc.definition.get_closest_marker("kernel_neutral")
+        usual = STOCK_KERNELS[-1:] if neutral else STOCK_KERNELS
         metafunc.parametrize(
-            "kernel", metafunc.config.getoption("kernel") or STOCK_KERNELS,
+            "kernel", metafunc.config.getoption("kernel") or usual,
             scope="session")
 
 

@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.kernel_neutral
+
 
 def run_case(rig, name):
     """Returns the kernel's log."""

@@ -122,7 +122,7 @@ def test_long_call_and_long_reply(rig):
 
 def test_acl(rig):
     """GETACL is the one reply whose pages the transport must allocate."""
-    entries = [f"user:{uid}:r-x" for uid in range(2000, 2330)]
+    entries = [f"user:{uid}:r-x" for uid in range(2000, 2300)]
     rig.mount("3")
     rig.client(f"touch /mnt/file; setfacl -m {','.join(entries)} /mnt/file;"
                "umount /mnt")

@@ -78,6 +78,8 @@ def _qemu_command(name: str, machine: Machine, console: Path,
                   agent: socket.socket) -> list[str]:
     command = [
         "qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot",
+        # The older chipset's interrupt routing takes minutes under KASAN.
+        "-machine", "q35,sata=off,smbus=off",
         *(["-accel", "kvm", "-cpu", "host"] if machine.kvm else
           ["-accel", "tcg,thread=multi", "-cpu", "Nehalem,+rdrand"]),
         "-smp", str(machine.cpus), "-m", str(machine.memory_mib),
