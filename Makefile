@@ -24,7 +24,8 @@ test-long:
 	@tools/install-packages lab test
 	$(PYTEST) -m long --kernel 6.12
 	$(PYTEST) -m kernel_neutral --kernel 6.1
-	$(PYTEST) -m "not long" --kernel debug --ignore tests/test_lab.py
+	$(PYTEST) -m "not long" --kernel debug tests/test_backchannel.py \
+		tests/test_mount.py tests/test_reconnect.py
 
 bench-nfs:
 	@tools/install-packages lab

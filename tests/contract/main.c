@@ -205,10 +205,11 @@ static const struct rig_case *rig_find(const struct rig_case *cases,
 
 static int rig_run(const char *name, const struct kernel_param *unused)
 {
-	const struct rig_case *chosen = rig_find(rig_data_cases, name) ?:
-						rig_find(rig_rule_cases, name);
+	const struct rig_case *chosen = rig_find(rig_data_cases, name);
 	struct rig rig = {};
 
+	if (!chosen)
+		chosen = rig_find(rig_rule_cases, name);
 	if (!chosen)
 		return -ENOENT;
 	rig_failed = false;
