@@ -33,8 +33,8 @@ def under_load(rig, disturbance):
 def test_disconnects(rig, version):
     def disconnect_often():
         for _ in range(8):
-            rig.client("stat -f /mnt; sleep 0.2")
             rig.disconnect()
+            rig.client("stat -f /mnt; sleep 0.2")
 
     rig.reorder()
     rig.mount(version)

@@ -18,8 +18,8 @@
 #include <linux/mutex.h>
 #include <linux/workqueue.h>
 
-#include <kfi_cxi_ext.h>
 #include <kfi_endpoint.h>
+#include <kfi_cxi_ext.h> /* second: HPE's does not stand alone */
 
 #include "link/link.h"
 
