@@ -101,9 +101,16 @@ class Rig:
         self.set_provider("reorder", "Y")
 
     def disconnect(self):
-        """Setting a transport's address, even to itself, closes it."""
-        self.client("for file in /sys/kernel/sunrpc/xprt-switches/*/"
-                    "xprt-*-rdma/dstaddr; do echo $SERVER >$file; done")
+        """Setting a transport's address, even to itself, closes it.
+
+        If a sender holds the transport just then, SUNRPC never wakes the
+        writer, so it must give up and try again.
+        """
+        self.client("""
+            cd /sys/kernel/sunrpc/xprt-switches
+            for file in */xprt-*-rdma/dstaddr; do
+                until timeout 5 sh -c "echo $SERVER >$file"; do :; done
+            done""")
 
     def finish(self, job):
         assert self.cluster.finish(job, 300) == 0, job.text
