@@ -198,9 +198,10 @@ static void node_close(struct node *node)
 static const struct rig_case *rig_find(const struct rig_case *cases,
 				       const char *name)
 {
-	while (cases->name && !sysfs_streq(cases->name, name))
-		cases++;
-	return cases->name ? cases : NULL;
+	for (; cases->name; cases++)
+		if (sysfs_streq(cases->name, name))
+			return cases;
+	return NULL;
 }
 
 static int rig_run(const char *name, const struct kernel_param *unused)
