@@ -1,4 +1,4 @@
-# The front door. Kbuild does the real work for kernel/.
+# The front door. Meson does the real work for src/, and Kbuild for kernel/.
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
 KFABRIC_DIR ?=
@@ -7,7 +7,15 @@ MODULES_OUT ?= build/modules
 PYTHON := /usr/bin/python3
 PYTEST := $(PYTHON) -m pytest
 
-.PHONY: modules demo test test-long bench-nfs lint clean
+.PHONY: all programs modules demo test test-long bench-nfs bench-block lint clean
+
+# Naming a kernel or a kfabric asks for the modules as well.
+all: programs $(if $(KFABRIC_DIR)$(filter-out file,$(origin KDIR)),modules)
+
+programs:
+	@! command -v dpkg-query >/dev/null || tools/install-packages build
+	@test -f build/build.ninja || meson setup build
+	@ninja -C build
 
 modules:
 	+@tools/build-modules "$(KDIR)" "$(MODULES_OUT)" "$(KFABRIC_DIR)"
@@ -17,11 +25,11 @@ demo:
 	@lab/lab run --client lab/demo.sh
 
 test:
-	@tools/install-packages lab test
+	@tools/install-packages build lab test
 	$(PYTEST) -m "not long"
 
 test-long:
-	@tools/install-packages lab test
+	@tools/install-packages build lab test
 	$(PYTEST) -m long --kernel 6.12
 	$(PYTEST) -m kernel_neutral --kernel 6.1
 	$(PYTEST) -m "not long" --kernel debug tests/test_backchannel.py \
@@ -31,8 +39,11 @@ bench-nfs:
 	@tools/install-packages lab
 	@bench/nfs
 
+bench-block: programs
+	@bench/block $(TARGETS)
+
 lint:
-	@tools/install-packages lab lint
+	@tools/install-packages build lab lint
 	@tools/lint
 
 clean:

@@ -9,6 +9,9 @@ PACKAGES = [
     "acl", "attr", "e2fsprogs", "fio", "iproute2", "iputils-ping", "kmod",
     "mawk", "mount", "nfs-common", "nfs-kernel-server", "nftables",
     "nvme-cli", "procps", "psmisc", "python3",
+    # For the slingstone program, and for faults under its volumes.
+    "dmsetup", "ibverbs-providers", "libisal2", "libjson-c5", "librdmacm1",
+    "liburing2",
 ]
 
 

@@ -1,0 +1,111 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * libslingstone: asynchronous block I/O on an NVMe target, from user space.
+ *
+ * A device is one connection to one namespace, for one thread at a time; more
+ * threads open more devices. The library starts no thread and handles no
+ * signal. Functions that return int give a negative errno on failure.
+ */
+#ifndef SLINGSTONE_H
+#define SLINGSTONE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#pragma GCC visibility push(default)
+
+struct slingstone_device;
+
+/* Zero stands for the default. Later versions only append fields. */
+struct slingstone_options {
+	size_t size; /* sizeof(struct slingstone_options) */
+	unsigned int
+		depth; /* operations at once; 64, or fewer if the target says */
+	unsigned int timeout_ms; /* of silence while we wait; 60 seconds */
+};
+
+/* Later versions only append fields. */
+struct slingstone_info {
+	uint64_t bytes; /* when the device was opened */
+	uint32_t block_size;
+	uint32_t max_transfer; /* bytes in one read or write */
+	uint32_t depth; /* as granted */
+	uint32_t namespace_id;
+	uint32_t read_only;
+};
+
+#define SLINGSTONE_ERROR_SIZE 1024
+
+/*
+ * Connects to tcp://HOST[:PORT]/NQN[?OPTION&...] and waits until it is ready.
+ * The options are nsid=N (default: the first), hostnqn=NQN, hdgst and ddgst.
+ *
+ * @options may be NULL. So may @error; if it is not, it has room for
+ * SLINGSTONE_ERROR_SIZE bytes, and on failure says why.
+ */
+int slingstone_open(const char *uri, const struct slingstone_options *options,
+		    struct slingstone_device **device, char *error);
+
+/*
+ * Does not flush. Unfinished operations are called back with -ECANCELED, and
+ * may yet take effect. Not for use in a callback.
+ */
+void slingstone_close(struct slingstone_device *device);
+
+const struct slingstone_info *slingstone_info(struct slingstone_device *device);
+
+/* Describes the latest failure, until the next call on the device. */
+const char *slingstone_error(struct slingstone_device *device);
+
+/*
+ * Called once for each accepted operation, from slingstone_poll(), with 0 or a
+ * negative errno. It may submit more. The buffer is the library's until then.
+ */
+typedef void slingstone_callback(void *context, int result);
+
+/* A flag: the data is on stable storage when the callback runs. */
+#define SLINGSTONE_DURABLE 1u
+
+/*
+ * These queue an operation, which the next poll sends. Offsets and lengths are
+ * in bytes, and multiples of the block size. -EAGAIN means that the depth is
+ * used up: poll, then try again. Operations in flight together have no order.
+ */
+int slingstone_read(struct slingstone_device *device, void *buffer,
+		    uint64_t offset, size_t length, slingstone_callback *done,
+		    void *context);
+int slingstone_write(struct slingstone_device *device, const void *buffer,
+		     uint64_t offset, size_t length, unsigned int flags,
+		     slingstone_callback *done, void *context);
+/* Of at most 65,536 blocks. */
+int slingstone_write_zeroes(struct slingstone_device *device, uint64_t offset,
+			    uint64_t length, unsigned int flags,
+			    slingstone_callback *done, void *context);
+/* Of fewer than 2^32 blocks, which may then read as anything. */
+int slingstone_discard(struct slingstone_device *device, uint64_t offset,
+		       uint64_t length, slingstone_callback *done,
+		       void *context);
+/* Makes stable every write whose callback has run. */
+int slingstone_flush(struct slingstone_device *device,
+		     slingstone_callback *done, void *context);
+
+/*
+ * Sends and receives. Returns the number of callbacks made, waiting up to
+ * @timeout_ms for the first; -1 waits as long as anything is in flight.
+ *
+ * If the connection is lost, everything in flight is called back with the
+ * error, which this and every later call then returns. Open the device again.
+ */
+int slingstone_poll(struct slingstone_device *device, int timeout_ms);
+
+#pragma GCC visibility pop
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

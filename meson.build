@@ -1,0 +1,33 @@
+project('slingstone', 'c',
+  version: '0.1.0',
+  license: 'GPL-2.0-only OR BSD-2-Clause',
+  meson_version: '>= 0.61',
+  default_options: ['c_std=gnu11', 'buildtype=debugoptimized', 'warning_level=2'])
+
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DSLINGSTONE_VERSION="@0@"'.format(meson.project_version()),
+  '-Wmissing-prototypes', '-Wshadow', '-Wvla',
+  # Callbacks share signatures, and initialisers leave out what is zero.
+  '-Wno-unused-parameter', '-Wno-missing-field-initializers',
+  language: 'c')
+
+subdir('src')
+
+host_library = shared_library('slingstone',
+  link_whole: host_part,
+  dependencies: host_needs,
+  version: meson.project_version(),
+  install: true)
+install_headers('include/slingstone.h')
+import('pkgconfig').generate(
+  name: 'slingstone',
+  description: 'Asynchronous block I/O on NVMe targets',
+  libraries: host_library,
+  subdirs: '.')
+
+executable('slingstone', cli_sources, dependencies: everything, install: true)
+
+if get_option('tests')
+  subdir('tests/block')
+endif

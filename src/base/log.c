@@ -1,0 +1,53 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <ctype.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+
+#include "base/log.h"
+
+#define LONGEST_LINE 1280
+#define LINES_PER_SECOND 20
+
+static __printf(1, 0) void print_line(const char *format, va_list args)
+{
+	char raw[LONGEST_LINE], safe[4 * LONGEST_LINE], *end = safe;
+
+	vsnprintf(raw, sizeof(raw), format, args);
+	for (const char *c = raw; *c; c++) {
+		if (iscntrl((unsigned char)*c))
+			end += sprintf(end, "\\x%02x", (unsigned char)*c);
+		else
+			*end++ = *c;
+	}
+	*end = '\0';
+	fprintf(stderr, "slingstone: %s\n", safe);
+}
+
+void log_line(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	print_line(format, args);
+	va_end(args);
+}
+
+void log_limited(const char *format, ...)
+{
+	static _Atomic uint64_t second, lines;
+	uint64_t now = now_ns() / NS_PER_S, earlier;
+	va_list args;
+
+	if (atomic_exchange(&second, now) != now)
+		lines = 0;
+	earlier = lines++;
+	if (earlier == LINES_PER_SECOND)
+		log_line(
+			"too many messages; dropping the rest of this second's");
+	if (earlier >= LINES_PER_SECOND)
+		return;
+	va_start(args, format);
+	print_line(format, args);
+	va_end(args);
+}

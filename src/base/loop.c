@@ -1,0 +1,337 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <errno.h>
+#include <liburing.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "base/loop.h"
+
+#define RING_ENTRIES 256
+#define EVENTS_PER_ROUND 64
+
+TAILQ_HEAD(task_list, task);
+
+struct loop {
+	int epoll;
+	bool stopped;
+	struct epoll_event events[EVENTS_PER_ROUND];
+	int event_count;
+	struct task_list deferred;
+
+	struct io_uring ring;
+	struct watch ring_watch;
+	STAILQ_HEAD(, ring_op) unsubmitted;
+
+	struct watch doorbell;
+	pthread_mutex_t posted_lock; /* nothing is locked inside it */
+	struct task_list posted;
+};
+
+static bool enqueue(struct task_list *list, struct task *task)
+{
+	if (task->queued)
+		return false;
+	task->queued = true;
+	TAILQ_INSERT_TAIL(list, task, link);
+	return true;
+}
+
+static void dequeue(struct task_list *list, struct task *task)
+{
+	if (!task->queued)
+		return;
+	task->queued = false;
+	TAILQ_REMOVE(list, task, link);
+}
+
+void loop_defer(struct loop *loop, struct task *task)
+{
+	enqueue(&loop->deferred, task);
+}
+
+void loop_undefer(struct loop *loop, struct task *task)
+{
+	dequeue(&loop->deferred, task);
+}
+
+static void run_deferred(struct loop *loop)
+{
+	struct task end = {}, *task;
+
+	/* What is deferred behind the marker waits for the next round. */
+	enqueue(&loop->deferred, &end);
+	while (end.queued) {
+		task = TAILQ_FIRST(&loop->deferred);
+		dequeue(&loop->deferred, task);
+		if (task != &end)
+			task->run(task);
+	}
+}
+
+void loop_post(struct loop *loop, struct task *task)
+{
+	pthread_mutex_lock(&loop->posted_lock);
+	if (enqueue(&loop->posted, task))
+		eventfd_write(loop->doorbell.fd, 1);
+	pthread_mutex_unlock(&loop->posted_lock);
+}
+
+void loop_unpost(struct loop *loop, struct task *task)
+{
+	pthread_mutex_lock(&loop->posted_lock);
+	dequeue(&loop->posted, task);
+	pthread_mutex_unlock(&loop->posted_lock);
+}
+
+static struct task *take_posted(struct loop *loop)
+{
+	struct task *task;
+
+	pthread_mutex_lock(&loop->posted_lock);
+	task = TAILQ_FIRST(&loop->posted);
+	if (task)
+		dequeue(&loop->posted, task);
+	pthread_mutex_unlock(&loop->posted_lock);
+	return task;
+}
+
+static void run_posted(struct watch *doorbell, uint32_t events)
+{
+	struct loop *loop = container_of(doorbell, struct loop, doorbell);
+	struct task *task;
+	eventfd_t rings = 0;
+
+	/* Each post rang once, and later ones ring again. */
+	eventfd_read(doorbell->fd, &rings);
+	while (rings-- && (task = take_posted(loop)))
+		task->run(task);
+}
+
+struct call {
+	struct task task;
+	void (*function)(void *argument);
+	void *argument;
+	sem_t returned;
+};
+
+static void run_call(struct task *task)
+{
+	struct call *call = container_of(task, struct call, task);
+
+	call->function(call->argument);
+	sem_post(&call->returned);
+}
+
+void loop_call(struct loop *loop, void (*function)(void *), void *argument)
+{
+	struct call call = {
+		.task.run = run_call,
+		.function = function,
+		.argument = argument,
+	};
+
+	sem_init(&call.returned, 0, 0);
+	loop_post(loop, &call.task);
+	TEMP_FAILURE_RETRY(sem_wait(&call.returned));
+	sem_destroy(&call.returned);
+}
+
+static int control_watch(struct loop *loop, int action, struct watch *watch,
+			 uint32_t events)
+{
+	struct epoll_event event = { .events = events, .data.ptr = watch };
+
+	return epoll_ctl(loop->epoll, action, watch->fd, &event);
+}
+
+int loop_watch(struct loop *loop, struct watch *watch, uint32_t events)
+{
+	return control_watch(loop, EPOLL_CTL_ADD, watch, events);
+}
+
+void loop_rewatch(struct loop *loop, struct watch *watch, uint32_t events)
+{
+	control_watch(loop, EPOLL_CTL_MOD, watch, events);
+}
+
+void loop_unwatch(struct loop *loop, struct watch *watch)
+{
+	control_watch(loop, EPOLL_CTL_DEL, watch, 0);
+	for (int i = 0; i < loop->event_count; i++) {
+		if (loop->events[i].data.ptr == watch)
+			loop->events[i].data.ptr = NULL;
+	}
+}
+
+static void ticker_ready(struct watch *watch, uint32_t events)
+{
+	struct ticker *ticker = container_of(watch, struct ticker, watch);
+	uint64_t periods;
+
+	if (read(watch->fd, &periods, sizeof(periods)) > 0)
+		ticker->tick(ticker);
+}
+
+int loop_start_ticker(struct loop *loop, struct ticker *ticker,
+		      unsigned int period_ms, struct error *error)
+{
+	struct timespec period = { period_ms / 1000,
+				   period_ms % 1000 * NS_PER_MS };
+	struct itimerspec schedule = { period, period };
+	struct watch *watch = &ticker->watch;
+
+	watch->ready = ticker_ready;
+	watch->fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
+	if (watch->fd >= 0 && !timerfd_settime(watch->fd, 0, &schedule, NULL) &&
+	    !loop_watch(loop, watch, EPOLLIN))
+		return 0;
+	fail_errno(error, "cannot start a timer");
+	close(watch->fd);
+	watch->fd = -1;
+	return error->code;
+}
+
+void loop_stop_ticker(struct loop *loop, struct ticker *ticker)
+{
+	loop_unwatch(loop, &ticker->watch);
+	close(ticker->watch.fd);
+}
+
+void loop_submit(struct loop *loop, struct ring_op *op)
+{
+	STAILQ_INSERT_TAIL(&loop->unsubmitted, op, link);
+}
+
+static void reap_ring(struct watch *watch, uint32_t events)
+{
+	struct loop *loop = container_of(watch, struct loop, ring_watch);
+	struct io_uring_cqe *cqe;
+
+	while (!io_uring_peek_cqe(&loop->ring, &cqe)) {
+		struct ring_op *op = io_uring_cqe_get_data(cqe);
+		int result = cqe->res;
+
+		io_uring_cqe_seen(&loop->ring, cqe);
+		op->done(op, result);
+	}
+}
+
+/* What the kernel does not take stays queued, for the next round. */
+static void feed_ring(struct loop *loop)
+{
+	struct io_uring_sqe *sqe;
+	struct ring_op *op;
+
+	while ((op = STAILQ_FIRST(&loop->unsubmitted)) &&
+	       (sqe = io_uring_get_sqe(&loop->ring))) {
+		STAILQ_REMOVE_HEAD(&loop->unsubmitted, link);
+		op->prepare(op, sqe);
+		io_uring_sqe_set_data(sqe, op);
+	}
+	if (!io_uring_sq_ready(&loop->ring))
+		return;
+	io_uring_submit(&loop->ring);
+	/* Reads from the page cache have finished already. */
+	reap_ring(&loop->ring_watch, 0);
+}
+
+static bool has_work(struct loop *loop)
+{
+	return !TAILQ_EMPTY(&loop->deferred) ||
+	       !STAILQ_EMPTY(&loop->unsubmitted) ||
+	       io_uring_sq_ready(&loop->ring);
+}
+
+/* Returns whether there was an event that makes another one likely. */
+static bool dispatch_events(struct loop *loop, int timeout_ms)
+{
+	bool busy = false;
+
+	loop->event_count = epoll_wait(loop->epoll, loop->events,
+				       EVENTS_PER_ROUND, timeout_ms);
+	for (int i = 0; i < loop->event_count; i++) {
+		struct watch *watch = loop->events[i].data.ptr;
+
+		if (!watch)
+			continue;
+		busy |= watch->ready != ticker_ready;
+		watch->ready(watch, loop->events[i].events);
+	}
+	return busy;
+}
+
+void loop_run(struct loop *loop)
+{
+	uint64_t spin_until = 0;
+
+	while (!loop->stopped) {
+		bool poll = has_work(loop) || now_ns() < spin_until;
+		bool busy = dispatch_events(loop, poll ? 0 : -1);
+
+		feed_ring(loop);
+		run_deferred(loop);
+		if (busy)
+			spin_until = now_ns() + LOOP_SPIN_NS;
+	}
+}
+
+void loop_stop(struct loop *loop)
+{
+	loop->stopped = true;
+}
+
+static int fail_ring(struct error *error, int code)
+{
+	if (code == EPERM || code == ENOSYS)
+		return fail(
+			error, code,
+			"io_uring is disabled here: set the sysctl kernel.io_uring_disabled to 0, or allow io_uring in the container's seccomp profile");
+	errno = code;
+	return fail_errno(error, "cannot set up io_uring");
+}
+
+struct loop *loop_create(struct error *error)
+{
+	struct loop *loop = calloc(1, sizeof(*loop));
+	int problem;
+
+	if (!loop) {
+		fail_memory(error);
+		return NULL;
+	}
+	problem = io_uring_queue_init(RING_ENTRIES, &loop->ring, 0);
+	if (problem) {
+		fail_ring(error, -problem);
+		free(loop);
+		return NULL;
+	}
+	TAILQ_INIT(&loop->deferred);
+	TAILQ_INIT(&loop->posted);
+	STAILQ_INIT(&loop->unsubmitted);
+	pthread_mutex_init(&loop->posted_lock, NULL);
+	loop->ring_watch = (struct watch){ reap_ring, loop->ring.ring_fd };
+	loop->doorbell.ready = run_posted;
+	loop->doorbell.fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+	loop->epoll = epoll_create1(EPOLL_CLOEXEC);
+	if (loop->doorbell.fd < 0 || loop->epoll < 0 ||
+	    loop_watch(loop, &loop->doorbell, EPOLLIN) ||
+	    loop_watch(loop, &loop->ring_watch, EPOLLIN)) {
+		fail_errno(error, "cannot set up an event loop");
+		loop_destroy(loop);
+		return NULL;
+	}
+	return loop;
+}
+
+void loop_destroy(struct loop *loop)
+{
+	close(loop->epoll);
+	close(loop->doorbell.fd);
+	io_uring_queue_exit(&loop->ring);
+	pthread_mutex_destroy(&loop->posted_lock);
+	free(loop);
+}

@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * One thread's event loop: descriptors through epoll, disks through io_uring.
+ * Only the thread that runs a loop may call it, except where a comment says
+ * otherwise. Users embed the structures below, so that nothing here allocates.
+ */
+#ifndef BASE_LOOP_H
+#define BASE_LOOP_H
+
+#include <sys/epoll.h>
+
+#include "base/error.h"
+
+/* How long a thread goes on polling after its last work. */
+#define LOOP_SPIN_NS (200 * NS_PER_US)
+
+struct io_uring_sqe;
+struct loop;
+
+struct watch {
+	void (*ready)(struct watch *watch, uint32_t events);
+	int fd;
+};
+
+/* Queueing a task that is already queued does nothing. */
+struct task {
+	void (*run)(struct task *task);
+	bool queued;
+	TAILQ_ENTRY(task) link;
+};
+
+struct ticker {
+	void (*tick)(struct ticker *ticker);
+	struct watch watch;
+};
+
+struct ring_op {
+	void (*prepare)(struct ring_op *op, struct io_uring_sqe *sqe);
+	void (*done)(struct ring_op *op, int result);
+	STAILQ_ENTRY(ring_op) link;
+};
+
+struct loop *loop_create(struct error *error);
+void loop_destroy(struct loop *loop);
+void loop_run(struct loop *loop);
+void loop_stop(struct loop *loop);
+
+/* Returns -1 and sets errno on failure. */
+int loop_watch(struct loop *loop, struct watch *watch, uint32_t events);
+void loop_rewatch(struct loop *loop, struct watch *watch, uint32_t events);
+/* No event is delivered afterwards, not even one already collected. */
+void loop_unwatch(struct loop *loop, struct watch *watch);
+
+/* Runs after this round's events. A task that defers itself is a poller. */
+void loop_defer(struct loop *loop, struct task *task);
+void loop_undefer(struct loop *loop, struct task *task);
+
+/* From any thread, in order. One task is either posted or deferred. */
+void loop_post(struct loop *loop, struct task *task);
+void loop_unpost(struct loop *loop, struct task *task);
+/* From another thread, which waits for the function to return. */
+void loop_call(struct loop *loop, void (*function)(void *), void *argument);
+
+int loop_start_ticker(struct loop *loop, struct ticker *ticker,
+		      unsigned int period_ms, struct error *error);
+void loop_stop_ticker(struct loop *loop, struct ticker *ticker);
+
+void loop_submit(struct loop *loop, struct ring_op *op);
+
+#endif

@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+#ifndef CLI_CLI_H
+#define CLI_CLI_H
+
+#include <getopt.h>
+
+#include "base/error.h"
+
+#define EXIT_USAGE 2
+
+struct command {
+	const char *name;
+	const char *summary;
+	const char *help;
+	const struct option *options; /* --help is added to them */
+	int least_operands, most_operands;
+	/* Failing here is a usage error. */
+	int (*option)(int key, const char *value, struct error *error);
+	int (*run)(char **operands, struct error *error);
+};
+
+extern const struct command serve_command, copy_command, perf_command,
+	rpc_command;
+
+#endif

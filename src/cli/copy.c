@@ -1,0 +1,330 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * Copying between a file and a target. The file is read or written in order,
+ * so it may be a pipe; a ring of chunks keeps the target busy meanwhile.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <slingstone.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/parse.h"
+#include "cli/cli.h"
+#include "cli/progress.h"
+
+#define CHUNKS 8
+#define CHUNK_SIZE (512 * KIB)
+
+static const char help[] =
+	"Usage: slingstone copy [OPTION]... SOURCE DESTINATION\n"
+	"Copies a file to the start of a namespace, or a namespace to a file, and\n"
+	"flushes. The file may be a device, or - for standard input or output.\n"
+	"A namespace is tcp://HOST[:PORT]/NQN[?nsid=N&hostnqn=NQN&hdgst&ddgst].\n"
+	"\n"
+	"  --size SIZE  copy no more than this\n"
+	"  --quiet      show no progress\n"
+	"\n"
+	"Example:\n"
+	"  slingstone copy disk.img tcp://127.0.0.1:4420/nqn.2026-01.org.example:disk\n";
+
+static const struct option options[] = {
+	{ "size", required_argument, NULL, 's' },
+	{ "quiet", no_argument, NULL, 'q' },
+	{},
+};
+
+static uint64_t size_limit = UINT64_MAX;
+static bool quiet;
+
+struct chunk {
+	struct copy *copy;
+	char *data;
+	size_t length; /* of the file's bytes */
+	bool busy;
+};
+
+struct copy {
+	struct slingstone_device *device;
+	const struct slingstone_info *info;
+	const char *path;
+	int fd;
+	struct chunk chunks[CHUNKS];
+	unsigned int chunk_count;
+	size_t chunk_size;
+	struct progress progress;
+	struct error *error; /* the first failure */
+};
+
+static int device_failed(struct copy *copy, int result)
+{
+	if (result < 0 && !copy->error->code)
+		fail(copy->error, -result, "%s",
+		     slingstone_error(copy->device));
+	return copy->error->code;
+}
+
+static void chunk_done(void *context, int result)
+{
+	struct chunk *chunk = context;
+
+	chunk->busy = false;
+	device_failed(chunk->copy, result);
+}
+
+/* Takes what the library said to the chunk's operation. */
+static int started(struct chunk *chunk, int result)
+{
+	chunk->busy = !result;
+	return device_failed(chunk->copy, result);
+}
+
+static int await(struct chunk *chunk)
+{
+	while (chunk->busy)
+		slingstone_poll(chunk->copy->device, -1);
+	return chunk->copy->error->code;
+}
+
+static struct chunk *chunk_at(struct copy *copy, uint64_t offset)
+{
+	return &copy->chunks[offset / copy->chunk_size % copy->chunk_count];
+}
+
+/* Short only at the end of the file. */
+static ssize_t read_fully(struct copy *copy, char *data, size_t length)
+{
+	size_t filled = 0;
+	ssize_t got = 1;
+
+	while (filled < length && got) {
+		got = TEMP_FAILURE_RETRY(
+			read(copy->fd, data + filled, length - filled));
+		if (got < 0)
+			return fail_errno(copy->error, "cannot read %s",
+					  copy->path);
+		filled += got;
+	}
+	return filled;
+}
+
+static int write_fully(struct copy *copy, const char *data, size_t length)
+{
+	while (length) {
+		ssize_t put = TEMP_FAILURE_RETRY(write(copy->fd, data, length));
+
+		if (put <= 0)
+			return fail_errno(copy->error, "cannot write %s",
+					  copy->path);
+		data += put;
+		length -= put;
+	}
+	return 0;
+}
+
+static int await_all(struct copy *copy)
+{
+	for (unsigned int i = 0; i < copy->chunk_count; i++)
+		await(&copy->chunks[i]);
+	return copy->error->code;
+}
+
+/* The rest of the file's last block keeps what the namespace has there. */
+static int complete_block(struct copy *copy, struct chunk *chunk,
+			  uint64_t offset)
+{
+	uint32_t block = copy->info->block_size, used = chunk->length % block;
+	struct chunk old = { copy, malloc(block) };
+
+	if (!old.data)
+		return fail_memory(copy->error);
+	if (!await_all(copy) &&
+	    !started(&old, slingstone_read(copy->device, old.data,
+					   offset + chunk->length - used, block,
+					   chunk_done, &old)) &&
+	    !await(&old))
+		memcpy(chunk->data + chunk->length, old.data + used,
+		       block - used);
+	free(old.data);
+	return copy->error->code;
+}
+
+static int too_large(struct copy *copy)
+{
+	return fail(copy->error, ENOSPC,
+		    "%s is larger than the namespace's %" PRIu64 " bytes",
+		    copy->path, copy->info->bytes);
+}
+
+static int upload_chunk(struct copy *copy, struct chunk *chunk, uint64_t offset)
+{
+	uint32_t block = copy->info->block_size;
+
+	if (offset + chunk->length > copy->info->bytes)
+		return too_large(copy);
+	if ((chunk->length % block && complete_block(copy, chunk, offset)) ||
+	    started(chunk, slingstone_write(copy->device, chunk->data, offset,
+					    roundup(chunk->length, block), 0,
+					    chunk_done, chunk)))
+		return copy->error->code;
+	progress_add(&copy->progress, chunk->length);
+	return device_failed(copy, slingstone_poll(copy->device, 0));
+}
+
+/* The bytes from here to the end, or 0 if that cannot be known. */
+static uint64_t file_size(int fd)
+{
+	off_t here = lseek(fd, 0, SEEK_CUR), end = lseek(fd, 0, SEEK_END);
+
+	lseek(fd, here, SEEK_SET);
+	return here >= 0 && end > here ? end - here : 0;
+}
+
+static int upload(struct copy *copy)
+{
+	uint64_t total = MIN(file_size(copy->fd), size_limit), offset = 0;
+	struct chunk *chunk;
+	ssize_t length;
+
+	if (total > copy->info->bytes)
+		return too_large(copy);
+	progress_start(&copy->progress, total, quiet);
+	do {
+		chunk = chunk_at(copy, offset);
+		if (await(chunk))
+			return copy->error->code;
+		length = read_fully(copy, chunk->data,
+				    MIN(copy->chunk_size, size_limit - offset));
+		chunk->length = length;
+		if (length < 0 || (length && upload_chunk(copy, chunk, offset)))
+			return copy->error->code;
+		offset += length;
+	} while (chunk->length == copy->chunk_size);
+	return await_all(copy) ?:
+		       started(chunk, slingstone_flush(copy->device, chunk_done, chunk)) ?:
+		       await(chunk);
+}
+
+static int request_chunk(struct copy *copy, uint64_t offset)
+{
+	struct chunk *chunk = chunk_at(copy, offset);
+
+	chunk->length = MIN(copy->chunk_size, copy->progress.total - offset);
+	return started(chunk, slingstone_read(copy->device, chunk->data, offset,
+					      roundup(chunk->length,
+						      copy->info->block_size),
+					      chunk_done, chunk));
+}
+
+static int download(struct copy *copy)
+{
+	uint64_t total = MIN(copy->info->bytes, size_limit), requested = 0;
+	size_t window = copy->chunk_count * copy->chunk_size;
+	struct stat status;
+
+	if (fstat(copy->fd, &status))
+		return fail_errno(copy->error, "cannot use %s", copy->path);
+	if (S_ISBLK(status.st_mode) && file_size(copy->fd) < total)
+		return fail(copy->error, ENOSPC,
+			    "%s is smaller than the namespace", copy->path);
+	progress_start(&copy->progress, total, quiet);
+	for (uint64_t offset = 0; offset < total; offset += copy->chunk_size) {
+		struct chunk *chunk = chunk_at(copy, offset);
+
+		for (; requested < MIN(total, offset + window);
+		     requested += copy->chunk_size) {
+			if (request_chunk(copy, requested))
+				return copy->error->code;
+		}
+		if (await(chunk) ||
+		    write_fully(copy, chunk->data, chunk->length))
+			return copy->error->code;
+		progress_add(&copy->progress, chunk->length);
+	}
+	/* Only now: until the first read has worked, the old file is whole. */
+	if (S_ISREG(status.st_mode) && copy->fd != STDOUT_FILENO &&
+	    ftruncate(copy->fd, total))
+		return fail_errno(copy->error, "cannot write %s", copy->path);
+	if (fsync(copy->fd) && errno != EINVAL)
+		return fail_errno(copy->error, "cannot flush %s", copy->path);
+	return 0;
+}
+
+static int open_file(struct copy *copy, bool inward)
+{
+	struct stat status;
+
+	if (!strcmp(copy->path, "-")) {
+		copy->fd = inward ? STDOUT_FILENO : STDIN_FILENO;
+		return 0;
+	}
+	copy->fd =
+		open(copy->path, inward ? O_WRONLY | O_CREAT : O_RDONLY, 0666);
+	if (copy->fd < 0)
+		return fail_errno(copy->error, "cannot open %s", copy->path);
+	if (!fstat(copy->fd, &status) && S_ISDIR(status.st_mode))
+		return fail(copy->error, EISDIR, "%s is a directory",
+			    copy->path);
+	return 0;
+}
+
+static int run_copy(struct copy *copy, bool inward, char **memory)
+{
+	copy->info = slingstone_info(copy->device);
+	copy->chunk_count = MIN(CHUNKS, copy->info->depth);
+	copy->chunk_size = MIN(CHUNK_SIZE, copy->info->max_transfer);
+	if (!inward && copy->info->read_only)
+		return fail(copy->error, EROFS, "the namespace is read-only");
+	*memory = malloc(copy->chunk_count * copy->chunk_size);
+	if (!*memory)
+		return fail_memory(copy->error);
+	for (unsigned int i = 0; i < copy->chunk_count; i++)
+		copy->chunks[i] =
+			(struct chunk){ copy, *memory + i * copy->chunk_size };
+	return open_file(copy, inward) ?:
+		       inward	       ? download(copy) :
+					 upload(copy);
+}
+
+static int copy_data(char **operands, struct error *error)
+{
+	bool inward = strstr(operands[0], "://"),
+	     outward = strstr(operands[1], "://");
+	struct copy copy = { .path = operands[inward], .error = error };
+	char *memory = NULL;
+
+	if (inward == outward)
+		return fail(
+			error, EINVAL,
+			"one of the two must be a file, and the other like tcp://HOST:PORT/NQN");
+	error->code = slingstone_open(operands[outward], NULL, &copy.device,
+				      error->text);
+	if (error->code)
+		return error->code;
+	progress_end(&copy.progress, !run_copy(&copy, inward, &memory));
+	slingstone_close(copy.device);
+	free(memory);
+	return error->code;
+}
+
+static int option(int key, const char *value, struct error *error)
+{
+	if (key == 's')
+		return parse_size(value, &size_limit, error);
+	quiet = true;
+	return 0;
+}
+
+const struct command copy_command = {
+	.name = "copy",
+	.summary = "copy between a file and a target",
+	.help = help,
+	.options = options,
+	.least_operands = 2,
+	.most_operands = 2,
+	.option = option,
+	.run = copy_data,
+};

@@ -1,0 +1,107 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "cli/cli.h"
+
+#define MAX_OPTIONS 16
+
+static const struct command *const commands[] = {
+	&serve_command,
+	&copy_command,
+	&perf_command,
+	&rpc_command,
+};
+
+static void print_commands(FILE *to)
+{
+	fputs("Usage: slingstone COMMAND [OPTION]...\n\n", to);
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		fprintf(to, "  %-8s %s\n", commands[i]->name,
+			commands[i]->summary);
+	fputs("\nslingstone COMMAND --help tells more.\n", to);
+}
+
+/* Returns 1 if it printed the help. */
+static int read_options(const struct command *command, int argc, char **argv,
+			struct error *error)
+{
+	struct option options[MAX_OPTIONS] = { { "help", no_argument, NULL,
+						 'h' } };
+	int key, index;
+
+	for (int i = 0; command->options && command->options[i].name; i++)
+		options[i + 1] = command->options[i];
+	while ((key = getopt_long(argc, argv, ":h", options, &index)) != -1) {
+		if (key == 'h') {
+			fputs(command->help, stdout);
+			return 1;
+		}
+		if (key == ':')
+			return fail(error, EINVAL, "%s needs a value",
+				    argv[optind - 1]);
+		if (key == '?' && optopt && strncmp(argv[optind - 1], "--", 2))
+			return fail(error, EINVAL, "unknown option -%c",
+				    optopt);
+		if (key == '?')
+			return fail(error, EINVAL, "unknown option %s",
+				    argv[optind - 1]);
+		if (command->option(key, optarg, error))
+			return fail_within(error, "--%s", options[index].name);
+	}
+	if (argc - optind > command->most_operands)
+		return fail(error, EINVAL, "unexpected argument '%s'",
+			    argv[optind + command->most_operands]);
+	if (argc - optind < command->least_operands)
+		return fail(error, EINVAL, "an argument is missing");
+	return 0;
+}
+
+static int run(const struct command *command, int argc, char **argv)
+{
+	struct error error;
+	int result = read_options(command, argc, argv, &error);
+
+	if (result < 0) {
+		log_line("%s (see 'slingstone %s --help')", error.text,
+			 command->name);
+		return EXIT_USAGE;
+	}
+	if (!result && command->run(argv + optind, &error)) {
+		log_line("%s", error.text);
+		return EXIT_FAILURE;
+	}
+	return EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv)
+{
+	const char *name = argv[1];
+
+	/* Both are reported as errors instead. */
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	if (argc < 2) {
+		print_commands(stderr);
+		return EXIT_USAGE;
+	}
+	if (!strcmp(name, "--help") || !strcmp(name, "-h") ||
+	    !strcmp(name, "help")) {
+		print_commands(stdout);
+		return EXIT_SUCCESS;
+	}
+	if (!strcmp(name, "--version")) {
+		puts("slingstone " SLINGSTONE_VERSION);
+		return EXIT_SUCCESS;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+		if (!strcmp(name, commands[i]->name))
+			return run(commands[i], argc - 1, argv + 1);
+	}
+	log_line("there is no command '%s' (see 'slingstone --help')", name);
+	return EXIT_USAGE;
+}

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The one subsystem that the options of "serve" describe. */
+#ifndef CLI_OFFER_H
+#define CLI_OFFER_H
+
+#include "control/control.h"
+
+struct words {
+	const char *word[NVME_MAX_NAMESPACES];
+	unsigned int count;
+};
+
+struct offer {
+	const char *nqn;
+	struct words volumes, listeners, hosts;
+};
+
+/* Adds what restored state lacks, so that the same command line works again. */
+int offer_apply(const struct offer *offer, struct control *control,
+		struct error *error);
+/* For every listener, the command that connects a host to it. */
+void print_connect_lines(struct nvme_target *target);
+
+#endif

@@ -1,0 +1,88 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "cli/cli.h"
+#include "control/json.h"
+#include "control/rpc.h"
+
+static const char help[] =
+	"Usage: slingstone rpc SOCKET METHOD [PARAMETERS]\n"
+	"Calls a target that runs with --rpc SOCKET, and prints the result.\n"
+	"PARAMETERS is a JSON object. The method rpc_get_methods lists the others.\n"
+	"\n"
+	"Example:\n"
+	"  slingstone rpc target.sock bdev_resize '{\"name\": \"mem0\", \"new_size\": 2048}'\n";
+
+static struct json_object *
+exchange(const char *path, struct json_object *request, struct error *error)
+{
+	struct json_object *answer = NULL;
+	struct sockaddr_un address;
+	int fd;
+
+	if (rpc_address(path, &address, error))
+		return NULL;
+	fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	if (connect(fd, (struct sockaddr *)&address, sizeof(address)) ||
+	    json_object_to_fd(fd, request, 0) || shutdown(fd, SHUT_WR)) {
+		fail_errno(error, "cannot reach a target at %s", path);
+	} else {
+		answer = json_object_from_fd(fd);
+		if (!answer)
+			fail(error, EIO, "the target at %s gave no answer",
+			     path);
+	}
+	close(fd);
+	return answer;
+}
+
+static int show(struct json_object *answer, struct error *error)
+{
+	struct json_object *result,
+		*refusal = json_object_object_get(answer, "error");
+
+	if (!json_object_object_get_ex(answer, "result", &result))
+		return fail(
+			error, EIO, "%s",
+			json_object_get_string(json_object_object_get(refusal, "message")) ?:
+				"the answer has no result");
+	puts(json_object_to_json_string_ext(
+		result, JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED |
+				JSON_C_TO_STRING_NOSLASHESCAPE));
+	return 0;
+}
+
+static int call(char **operands, struct error *error)
+{
+	struct json_object *request, *answer, *params = NULL;
+	enum json_tokener_error problem = json_tokener_success;
+	int result;
+
+	if (operands[2])
+		params = json_tokener_parse_verbose(operands[2], &problem);
+	if (problem)
+		return fail(error, EINVAL, "the parameters are not JSON: %s",
+			    json_tokener_error_desc(problem));
+	request = json_object_new_object();
+	put_text(request, "jsonrpc", "2.0");
+	put_number(request, "id", 1);
+	put_text(request, "method", operands[1]);
+	if (params)
+		json_object_object_add(request, "params", params);
+	answer = exchange(operands[0], request, error);
+	result = answer ? show(answer, error) : error->code;
+	json_object_put(request);
+	json_object_put(answer);
+	return result;
+}
+
+const struct command rpc_command = {
+	.name = "rpc",
+	.summary = "inspect or change a running target",
+	.help = help,
+	.least_operands = 2,
+	.most_operands = 3,
+	.run = call,
+};

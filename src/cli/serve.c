@@ -1,0 +1,292 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/parse.h"
+#include "cli/cli.h"
+#include "cli/offer.h"
+#include "control/rpc.h"
+#include "control/state.h"
+#include "transport/table.h"
+
+#define RESCAN_MS 1000
+
+static const char help[] =
+	"Usage: slingstone serve [OPTION]...\n"
+	"Serves volumes as NVMe namespaces until SIGTERM or SIGINT.\n"
+	"\n"
+	"  --nqn NQN            the subsystem's name\n"
+	"  --volume VOLUME      mem:SIZE, null:SIZE or file:PATH; repeatable. Append\n"
+	"                       ,block=4096 ,readonly or ,uuid=UUID, and to a file\n"
+	"                       ,size=SIZE (creates or extends it) or ,direct[=no]\n"
+	"  --listen URI         tcp://HOST[:PORT] or rdma://HOST[:PORT]; repeatable\n"
+	"  --allow-host NQN     admit only the hosts named; repeatable (default: any)\n"
+	"  --rpc PATH           take JSON-RPC on this Unix socket\n"
+	"  --state DIR          save the configuration there, and restore it at start\n"
+	"  --cpus LIST          a thread on each CPU, as in 0,2-3 (default: one thread)\n"
+	"  --buffers SIZE       data buffers of each thread (default: 32M)\n"
+	"  --max-connections N  (default: 1024)\n"
+	"\n"
+	"Example:\n"
+	"  slingstone serve --nqn nqn.2026-01.org.example:disk \\\n"
+	"      --volume file:disk.img,size=1G --listen tcp://127.0.0.1:4420\n";
+
+static const struct option options[] = {
+	{ "nqn", required_argument, NULL, 'n' },
+	{ "volume", required_argument, NULL, 'v' },
+	{ "listen", required_argument, NULL, 'l' },
+	{ "allow-host", required_argument, NULL, 'a' },
+	{ "rpc", required_argument, NULL, 'r' },
+	{ "state", required_argument, NULL, 's' },
+	{ "cpus", required_argument, NULL, 'c' },
+	{ "buffers", required_argument, NULL, 'b' },
+	{ "max-connections", required_argument, NULL, 'm' },
+	{},
+};
+
+static struct {
+	struct offer offer;
+	const char *rpc_path, *state_directory;
+	struct nvme_target_config target;
+} settings = {
+	.target.transports = transport_table,
+	.target.pool_size = 32 * MIB,
+	.target.max_queues = 1024,
+};
+
+struct server {
+	struct loop *loop;
+	struct control control;
+	struct watch signals;
+	struct ticker rescan;
+};
+
+static int add_word(struct words *words, const char *word, struct error *error)
+{
+	if (words->count == ARRAY_SIZE(words->word))
+		return fail(error, E2BIG, "it can be given at most %zu times",
+			    ARRAY_SIZE(words->word));
+	words->word[words->count++] = word;
+	return 0;
+}
+
+static int set_once(const char **setting, const char *value,
+		    struct error *error)
+{
+	if (*setting)
+		return fail(error, EINVAL, "it can be given only once");
+	*setting = value;
+	return 0;
+}
+
+static int parse_cpus(const char *text, cpu_set_t *cpus, struct error *error)
+{
+	char copy[1024], *rest = copy, *range;
+	unsigned int first, last;
+
+	if (snprintf(copy, sizeof(copy), "%s", text) >= (int)sizeof(copy))
+		return fail(error, EINVAL, "the list is too long");
+	while ((range = strsep(&rest, ","))) {
+		const char *from = strsep(&range, "-");
+
+		if (parse_number(from, 0, CPU_SETSIZE - 1, &first, error) ||
+		    parse_number(range ?: from, first, CPU_SETSIZE - 1, &last,
+				 error))
+			return error->code;
+		for (; first <= last; first++)
+			CPU_SET(first, cpus);
+	}
+	return 0;
+}
+
+static int parse_buffers(const char *text, size_t *size, struct error *error)
+{
+	uint64_t bytes;
+
+	if (parse_size(text, &bytes, error))
+		return error->code;
+	if (bytes < POOL_LARGEST || bytes > 16384ull * MIB)
+		return fail(error, EINVAL, "it must be from 1M to 16G");
+	*size = roundup(bytes, POOL_LARGEST);
+	return 0;
+}
+
+static int option(int key, const char *value, struct error *error)
+{
+	switch (key) {
+	case 'n':
+		if (!strcmp(value, NVME_DISCOVERY_NQN))
+			return fail(error, EINVAL,
+				    "that is the name of discovery");
+		return nvme_check_nqn(value, error) ?:
+			       set_once(&settings.offer.nqn, value, error);
+	case 'v':
+		return add_word(&settings.offer.volumes, value, error);
+	case 'l':
+		return add_word(&settings.offer.listeners, value, error);
+	case 'a':
+		return add_word(&settings.offer.hosts, value, error);
+	case 'r':
+		return set_once(&settings.rpc_path, value, error);
+	case 's':
+		return set_once(&settings.state_directory, value, error);
+	case 'c':
+		return parse_cpus(value, &settings.target.cpus, error);
+	case 'b':
+		return parse_buffers(value, &settings.target.pool_size, error);
+	default:
+		return parse_number(value, 2, 65536,
+				    &settings.target.max_queues, error);
+	}
+}
+
+static int check_settings(struct error *error)
+{
+	const struct offer *offer = &settings.offer;
+
+	if (!offer->nqn && (offer->volumes.count || offer->listeners.count ||
+			    offer->hosts.count))
+		return fail(
+			error, EINVAL,
+			"--nqn is missing; name the subsystem, as in nqn.2026-01.org.example:disk");
+	if (settings.rpc_path || settings.state_directory)
+		return 0;
+	if (!offer->volumes.count || !offer->listeners.count)
+		return fail(
+			error, EINVAL,
+			"nothing to serve: give --nqn, --volume and --listen, or else --rpc or --state");
+	return 0;
+}
+
+static void signalled(struct watch *watch, uint32_t events)
+{
+	loop_stop(container_of(watch, struct server, signals)->loop);
+}
+
+/* Before any thread starts, so that all of them inherit the mask. */
+static int catch_signals(struct server *server, struct error *error)
+{
+	sigset_t signals;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGTERM);
+	sigaddset(&signals, SIGINT);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	server->signals.ready = signalled;
+	server->signals.fd = signalfd(-1, &signals, SFD_CLOEXEC);
+	if (server->signals.fd < 0 ||
+	    loop_watch(server->loop, &server->signals, EPOLLIN))
+		return fail_errno(error, "cannot catch signals");
+	return 0;
+}
+
+static void raise_limit(int resource)
+{
+	struct rlimit limit;
+
+	if (getrlimit(resource, &limit))
+		return;
+	limit.rlim_cur = limit.rlim_max;
+	setrlimit(resource, &limit);
+}
+
+/* Storage that has shrunk or gone shows as I/O errors, which are logged. */
+static void rescan(struct ticker *ticker)
+{
+	struct control *control =
+		&container_of(ticker, struct server, rescan)->control;
+	struct volume *volume;
+
+	TAILQ_FOREACH(volume, &control->volumes, link)
+		control_rescan_volume(control, volume, &(struct error){});
+}
+
+static int configure(struct control *control, struct state *state,
+		     struct error *error)
+{
+	if ((state && state_restore(state, control, error)) ||
+	    offer_apply(&settings.offer, control, error))
+		return error->code;
+	if (!settings.rpc_path && TAILQ_EMPTY(&control->target->ports))
+		return fail(
+			error, EINVAL,
+			"nothing to serve: %s has no listener; give --listen or --rpc",
+			settings.state_directory);
+	if (state && state_follow(state, control, error))
+		return error->code;
+	nvme_target_admit(control->target);
+	return 0;
+}
+
+static int run_target(struct server *server, struct state *state,
+		      struct error *error)
+{
+	struct rpc_server *rpc = NULL;
+	int result;
+
+	if (settings.rpc_path) {
+		rpc = rpc_listen(&server->control, server->loop,
+				 settings.rpc_path, error);
+		if (!rpc)
+			return error->code;
+	}
+	server->rescan.tick = rescan;
+	result = configure(&server->control, state, error) ?:
+			 loop_start_ticker(server->loop, &server->rescan,
+					   RESCAN_MS, error);
+	if (!result) {
+		print_connect_lines(server->control.target);
+		if (rpc)
+			log_line("taking JSON-RPC on %s", settings.rpc_path);
+		loop_run(server->loop);
+		loop_stop_ticker(server->loop, &server->rescan);
+	}
+	rpc_close(rpc);
+	return result;
+}
+
+static int serve(char **operands, struct error *error)
+{
+	struct server server = {};
+	struct state *state = NULL;
+	int result;
+
+	if (check_settings(error))
+		return error->code;
+	raise_limit(RLIMIT_NOFILE);
+	raise_limit(RLIMIT_MEMLOCK);
+	if (settings.state_directory) {
+		state = state_open(settings.state_directory, error);
+		if (!state)
+			return error->code;
+	}
+	server.loop = loop_create(error);
+	if (!server.loop || catch_signals(&server, error) ||
+	    control_start(&server.control, &settings.target, error)) {
+		result = error->code;
+	} else {
+		result = run_target(&server, state, error);
+		if (control_stop(&server.control) && !result)
+			result = fail(error, EIO,
+				      "not every volume could be flushed");
+	}
+	if (server.loop)
+		loop_destroy(server.loop);
+	state_close(state);
+	return result;
+}
+
+const struct command serve_command = {
+	.name = "serve",
+	.summary = "run an NVMe target",
+	.help = help,
+	.options = options,
+	.option = option,
+	.run = serve,
+};

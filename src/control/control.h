@@ -1,0 +1,99 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * The operations on a running target, for the control thread. Each one either
+ * happens and is saved, or fails and leaves everything as it was.
+ */
+#ifndef CONTROL_CONTROL_H
+#define CONTROL_CONTROL_H
+
+#include "nvme/target.h"
+
+#define CONTROL_MAX_VOLUMES 4096
+
+struct control {
+	struct nvme_target *target;
+	TAILQ_HEAD(, volume) volumes;
+	/*
+	 * Optional. Stores the configuration as it is, less the one volume,
+	 * subsystem, namespace, host, listener or allow_any_host flag that
+	 * @without may point to.
+	 */
+	int (*save)(struct control *control, const void *without,
+		    struct error *error);
+	struct state *state; /* for save() */
+};
+
+int control_start(struct control *control,
+		  const struct nvme_target_config *config, struct error *error);
+/* Disconnects hosts and flushes volumes. Fails if a flush did. */
+int control_stop(struct control *control);
+
+struct volume *control_find_volume(struct control *control, const char *name);
+/* These two fail if there is none. */
+struct volume *control_get_volume(struct control *control, const char *name,
+				  struct error *error);
+struct nvme_subsystem *control_get_subsystem(struct control *control,
+					     const char *nqn,
+					     struct error *error);
+
+/* Without a name, it is called after its kind: mem0, file1. */
+struct volume *control_create_volume(struct control *control,
+				     const struct volume_config *config,
+				     struct error *error);
+int control_delete_volume(struct control *control, struct volume *volume,
+			  struct error *error);
+int control_resize_volume(struct control *control, struct volume *volume,
+			  uint64_t size, struct error *error);
+/* Follows storage that someone else has enlarged. */
+int control_rescan_volume(struct control *control, struct volume *volume,
+			  struct error *error);
+
+struct nvme_subsystem *
+control_create_subsystem(struct control *control,
+			 const struct nvme_subsystem_config *config,
+			 struct error *error);
+int control_delete_subsystem(struct control *control,
+			     struct nvme_subsystem *subsystem,
+			     struct error *error);
+
+struct nvme_namespace *
+control_add_namespace(struct control *control, struct nvme_subsystem *subsystem,
+		      struct volume *volume,
+		      const struct nvme_namespace_config *config,
+		      struct error *error);
+int control_remove_namespace(struct control *control,
+			     struct nvme_subsystem *subsystem, uint32_t id,
+			     struct error *error);
+
+int control_add_host(struct control *control, struct nvme_subsystem *subsystem,
+		     const char *nqn, struct error *error);
+int control_remove_host(struct control *control,
+			struct nvme_subsystem *subsystem, const char *nqn,
+			struct error *error);
+int control_allow_any_host(struct control *control,
+			   struct nvme_subsystem *subsystem, bool allow,
+			   struct error *error);
+
+struct endpoint {
+	const struct nvme_transport *transport;
+	struct address address;
+};
+
+/* Finds the transport, and has it put endpoint->address in its own form. */
+int control_resolve(struct control *control, struct endpoint *endpoint,
+		    const char *transport, int family, struct error *error);
+int control_add_listener(struct control *control,
+			 struct nvme_subsystem *subsystem,
+			 const struct endpoint *endpoint, struct error *error);
+int control_remove_listener(struct control *control,
+			    struct nvme_subsystem *subsystem,
+			    const struct endpoint *endpoint,
+			    struct error *error);
+
+static inline int control_save(struct control *control, const void *without,
+			       struct error *error)
+{
+	return control->save ? control->save(control, without, error) : 0;
+}
+
+#endif

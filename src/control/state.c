@@ -1,0 +1,268 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "control/methods.h"
+#include "control/state.h"
+#include "nvme/transport.h"
+
+#define FORMAT_VERSION 1
+#define FILE_NAME "config.json"
+#define DRAFT_NAME "config.json.new"
+
+struct state {
+	const char *directory;
+	int fd;
+};
+
+/* Returns the call's empty parameters. */
+static struct json_object *add_call(struct json_object *calls,
+				    const char *method)
+{
+	struct json_object *call = append_object(calls);
+
+	put_text(call, "method", method);
+	return put_object(call, "params");
+}
+
+static struct json_object *add_call_on(struct json_object *calls,
+				       const char *method,
+				       struct nvme_subsystem *subsystem)
+{
+	struct json_object *params = add_call(calls, method);
+
+	put_text(params, "nqn", subsystem->config.nqn);
+	return params;
+}
+
+static void record_subsystem(struct json_object *calls,
+			     struct nvme_subsystem *subsystem,
+			     const void *without)
+{
+	struct nvme_subsystem_config config = subsystem->config;
+	struct json_object *params;
+	struct nvme_host *host;
+
+	if (without == &subsystem->config.allow_any_host)
+		config.allow_any_host = false;
+	describe_subsystem(add_call(calls, "nvmf_create_subsystem"), &config);
+	TAILQ_FOREACH(host, &subsystem->hosts, link) {
+		if (host == without)
+			continue;
+		params = add_call_on(calls, "nvmf_subsystem_add_host",
+				     subsystem);
+		put_text(params, "host", host->nqn);
+	}
+	nvme_for_each_namespace(ns, subsystem) {
+		if (ns == without)
+			continue;
+		params = add_call_on(calls, "nvmf_subsystem_add_ns", subsystem);
+		describe_namespace(put_object(params, "namespace"), ns);
+	}
+}
+
+static void record_listeners(struct json_object *calls,
+			     struct nvme_subsystem *subsystem,
+			     const void *without)
+{
+	struct nvme_listener *listener;
+	struct json_object *params;
+
+	TAILQ_FOREACH(listener, &subsystem->listeners, link) {
+		if (listener == without)
+			continue;
+		params = add_call_on(calls, "nvmf_subsystem_add_listener",
+				     subsystem);
+		describe_address(put_object(params, "listen_address"),
+				 listener->port->transport->name,
+				 &listener->port->address);
+	}
+}
+
+static struct json_object *record(struct control *control, const void *without)
+{
+	struct json_object *document = json_object_new_object(), *calls;
+	struct nvme_target *target = control->target;
+	struct nvme_subsystem *subsystem;
+	struct volume *volume;
+
+	put_number(document, "version", FORMAT_VERSION);
+	calls = put_array(document, "config");
+	TAILQ_FOREACH(volume, &control->volumes, link) {
+		struct json_object *call;
+
+		if (volume == without)
+			continue;
+		call = append_object(calls);
+		put_text(call, "method",
+			 describe_volume(put_object(call, "params"), volume));
+	}
+	TAILQ_FOREACH(subsystem, &target->subsystems, link) {
+		if (subsystem == without)
+			continue;
+		if (subsystem != target->discovery)
+			record_subsystem(calls, subsystem, without);
+		record_listeners(calls, subsystem, without);
+	}
+	return document;
+}
+
+static int write_draft(struct state *state, struct json_object *document)
+{
+	const char *text = json_object_to_json_string_ext(
+		document, JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED |
+				  JSON_C_TO_STRING_NOSLASHESCAPE);
+	int fd = openat(state->fd, DRAFT_NAME,
+			O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+	bool failed = fd < 0 || !text || dprintf(fd, "%s\n", text) < 0 ||
+		      fsync(fd);
+	int problem = errno;
+
+	if (fd >= 0)
+		close(fd);
+	errno = problem;
+	return failed ? -1 : 0;
+}
+
+static int write_state(struct control *control, const void *without,
+		       struct error *error)
+{
+	struct json_object *document = record(control, without);
+	struct state *state = control->state;
+	int result = 0;
+
+	if (write_draft(state, document) ||
+	    renameat(state->fd, DRAFT_NAME, state->fd, FILE_NAME))
+		result = fail_errno(error,
+				    "cannot save the configuration in %s",
+				    state->directory);
+	else if (fsync(state->fd))
+		/* Too late to refuse: a restart would find the new file. */
+		log_line(
+			"%s: the latest change may not survive a power loss: %s",
+			state->directory, strerror(errno));
+	json_object_put(document);
+	return result;
+}
+
+int state_follow(struct state *state, struct control *control,
+		 struct error *error)
+{
+	control->state = state;
+	control->save = write_state;
+	return control_save(control, NULL, error);
+}
+
+static int replay_call(struct control *control, struct json_object *entry,
+		       struct error *error)
+{
+	struct call call = { .control = control, .error = error };
+	char method[64];
+
+	if (READ_PARAMS(entry, error, NEEDED("method", TEXT, method),
+			OPTIONAL("params", OBJECT, call.params)))
+		return error->code;
+	if (method_call(method, &call))
+		return fail_within(error, "%s", method);
+	json_object_put(call.result);
+	return 0;
+}
+
+static int replay(struct control *control, struct json_object *document,
+		  struct error *error)
+{
+	struct json_object *calls = json_object_object_get(document, "config");
+	int version = json_object_get_int(
+		json_object_object_get(document, "version"));
+
+	if (version > FORMAT_VERSION)
+		return fail(
+			error, EINVAL,
+			"it has format %d, from a later release; this one reads %d",
+			version, FORMAT_VERSION);
+	if (version < 1 || !json_object_is_type(calls, json_type_array))
+		return fail(error, EINVAL,
+			    "it lacks a version or a config list");
+	for (size_t i = 0; i < json_object_array_length(calls); i++) {
+		if (replay_call(control, json_object_array_get_idx(calls, i),
+				error))
+			return fail_within(error, "entry %zu", i + 1);
+	}
+	return 0;
+}
+
+int state_restore(struct state *state, struct control *control,
+		  struct error *error)
+{
+	int fd = openat(state->fd, FILE_NAME, O_RDONLY | O_CLOEXEC), result;
+	struct json_object *document;
+
+	if (fd < 0 && errno == ENOENT)
+		return 0;
+	if (fd < 0)
+		return fail_errno(error, "cannot read %s/" FILE_NAME,
+				  state->directory);
+	document = json_object_from_fd(fd);
+	close(fd);
+	result =
+		document ?
+			replay(control, document, error) :
+			fail(error, EINVAL,
+			     "it is not valid JSON in UTF-8 without a byte order mark");
+	json_object_put(document);
+	if (result)
+		fail_within(error, "cannot restore %s/" FILE_NAME,
+			    state->directory);
+	return result;
+}
+
+static int claim(struct state *state, struct error *error)
+{
+	const char *directory = state->directory;
+	bool made = !mkdir(directory, 0700);
+	int parent;
+
+	if (!made && errno != EEXIST)
+		return fail_errno(error, "cannot create %s", directory);
+	state->fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (state->fd < 0)
+		return fail_errno(error, "cannot open %s", directory);
+	if (flock(state->fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
+		return fail(error, EBUSY,
+			    "another target keeps its state in %s", directory);
+	parent = made ? openat(state->fd, "..", O_RDONLY | O_CLOEXEC) : -1;
+	if (parent >= 0) {
+		fsync(parent);
+		close(parent);
+	}
+	return 0;
+}
+
+struct state *state_open(const char *directory, struct error *error)
+{
+	struct state *state = malloc(sizeof(*state));
+
+	if (!state) {
+		fail_memory(error);
+		return NULL;
+	}
+	*state = (struct state){ directory, -1 };
+	if (!claim(state, error))
+		return state;
+	state_close(state);
+	return NULL;
+}
+
+void state_close(struct state *state)
+{
+	if (state && state->fd >= 0)
+		close(state->fd);
+	free(state);
+}

@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The saved configuration: the JSON-RPC calls that would build it again. */
+#ifndef CONTROL_STATE_H
+#define CONTROL_STATE_H
+
+#include "control/control.h"
+
+/* Creates the directory if need be, and keeps other targets out of it. */
+struct state *state_open(const char *directory, struct error *error);
+void state_close(struct state *state);
+/* Writes nothing, so a start that fails loses nothing. */
+int state_restore(struct state *state, struct control *control,
+		  struct error *error);
+/* Saves now, and with each change from now on. */
+int state_follow(struct state *state, struct control *control,
+		 struct error *error);
+
+#endif

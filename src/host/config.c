@@ -1,0 +1,119 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/parse.h"
+#include "host/host.h"
+
+#define DEFAULT_DEPTH 64
+#define DEFAULT_TIMEOUT_MS 60000
+
+static const struct host_transport *const transports[] = { &host_tcp };
+
+static int set_nqn(char *field, const char *nqn, struct error *error)
+{
+	if (nvme_check_nqn(nqn, error))
+		return error->code;
+	snprintf(field, NVME_NQN_FIELD, "%s", nqn);
+	return 0;
+}
+
+static int apply_option(struct host_config *config, char *value,
+			struct error *error)
+{
+	const char *name = strsep(&value, "=");
+
+	if (!strcmp(name, "nsid"))
+		return parse_number(value ?: "", 1, NVME_ALL_NAMESPACES - 1,
+				    &config->namespace_id, error);
+	if (!strcmp(name, "hostnqn"))
+		return set_nqn(config->host_nqn, value ?: "", error);
+	if (!strcmp(name, "hdgst"))
+		return parse_switch(value, &config->header_digest, error);
+	if (!strcmp(name, "ddgst"))
+		return parse_switch(value, &config->data_digest, error);
+	return fail(error, EINVAL,
+		    "the options are nsid, hostnqn, hdgst and ddgst");
+}
+
+static void read_word(const char *path, char word[NVME_NQN_FIELD])
+{
+	FILE *file = fopen(path, "re");
+
+	if (!file || fscanf(file, "%255s", word) != 1)
+		*word = '\0';
+	if (file)
+		fclose(file);
+}
+
+/* The name is nvme-cli's where that is set up, and stable in any case. */
+static void identify_host(struct host_config *config)
+{
+	char machine[NVME_NQN_FIELD], text[UUID_STR_LEN];
+
+	if (!*config->host_nqn)
+		read_word("/etc/nvme/hostnqn", config->host_nqn);
+	if (!*config->host_nqn) {
+		read_word("/proc/sys/kernel/hostname", machine);
+		uuid_generate_sha1(config->host_id, *uuid_get_template("dns"),
+				   machine, strlen(machine));
+		uuid_unparse_lower(config->host_id, text);
+		snprintf(config->host_nqn, NVME_NQN_FIELD,
+			 "nqn.2014-08.org.nvmexpress:uuid:%s", text);
+	}
+	uuid_generate_random(config->host_id);
+}
+
+static int apply_options(struct host_config *config,
+			 const struct slingstone_options *options,
+			 struct error *error)
+{
+	struct slingstone_options known = {};
+
+	if (options && options->size < sizeof(options->size))
+		return fail(error, EINVAL,
+			    "the options' size field is not set");
+	if (options)
+		memcpy(&known, options, MIN(options->size, sizeof(known)));
+	config->depth = known.depth ?: DEFAULT_DEPTH;
+	config->timeout_ms = known.timeout_ms ?: DEFAULT_TIMEOUT_MS;
+	return 0;
+}
+
+int host_configure(struct host_config *config, const char *text,
+		   const struct slingstone_options *options,
+		   struct error *error)
+{
+	char *option, *rest;
+	struct uri uri;
+
+	if (uri_parse(text, &uri, error) ||
+	    apply_options(config, options, error))
+		return error->code;
+	for (size_t i = 0; i < ARRAY_SIZE(transports); i++) {
+		if (!strcmp(uri.scheme, transports[i]->scheme))
+			config->transport = transports[i];
+	}
+	if (!config->transport)
+		return fail(error, EPROTONOSUPPORT,
+			    "there is no initiator for %s://; use tcp://",
+			    uri.scheme);
+	if (!*uri.path)
+		return fail(
+			error, EINVAL,
+			"%s names no subsystem; write it as tcp://HOST:PORT/NQN",
+			text);
+	if (set_nqn(config->subsystem_nqn, uri.path, error))
+		return error->code;
+	config->address = uri.address;
+	if (!*config->address.port)
+		snprintf(config->address.port, sizeof(config->address.port),
+			 NVME_DEFAULT_PORT);
+	for (rest = uri.query; (option = strsep(&rest, "&"));) {
+		if (*option && apply_option(config, option, error))
+			return fail_within(error, "option '%s'", option);
+	}
+	identify_host(config);
+	return 0;
+}

@@ -1,0 +1,231 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* Opening a device: connect, enable, identify, and add an I/O queue. */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "host/host.h"
+#include "proto/log_page.h"
+
+#define MAX_TRANSFER_SHIFT 25 /* 65,536 of the smallest blocks */
+#define MAX_DEPTH 4096
+#define READY_POLL_US 500
+
+static int explain_refusal(struct slingstone_device *device,
+			   const struct nvme_completion *completion)
+{
+	const struct host_config *config = &device->config;
+	enum nvme_status status = nvme_status(completion);
+
+	if (status == NVME_CONNECT_BAD_HOST)
+		return fail(&device->error, EACCES,
+			    "%s does not allow the host %s",
+			    config->subsystem_nqn, config->host_nqn);
+	if (status == NVME_CONNECT_BAD_PARAMETER &&
+	    (uint32_t)completion->result ==
+		    (NVME_CONNECT_IN_DATA |
+		     offsetof(struct nvme_connect_data, subsystem_nqn)))
+		return fail(&device->error, ENOENT,
+			    "there is no subsystem %s there",
+			    config->subsystem_nqn);
+	return fail_within(&device->error, "connecting");
+}
+
+/* Takes the controller's ID, or NVME_ANY_CONTROLLER, and leaves the real one. */
+static int connect_queue(struct slingstone_device *device,
+			 struct host_queue *queue, uint16_t *controller_id)
+{
+	const struct host_config *config = &device->config;
+	bool admin = queue == &device->admin;
+	struct nvme_connect_data data = { .controller_id = *controller_id };
+	/* No keep-alive: our caller may not poll for hours. */
+	struct nvme_command command = {
+		.opcode = NVME_FABRICS,
+		.fabrics_type = NVME_CONNECT,
+		.connect.queue_id = !admin,
+		.connect.last_entry = admin ? NVME_ADMIN_DEPTH - 1 :
+					      device->info.depth,
+		.connect.attributes = NVME_CONNECT_NO_FLOW_CONTROL,
+	};
+	struct nvme_completion completion = {};
+
+	uuid_copy(data.host_id, config->host_id);
+	memcpy(data.subsystem_nqn, config->subsystem_nqn, NVME_NQN_FIELD);
+	memcpy(data.host_nqn, config->host_nqn, NVME_NQN_FIELD);
+	if (host_queue_open(queue, config, admin ? 1 : device->info.depth,
+			    &device->error))
+		return device->error.code;
+	queue->capsule_data = sizeof(data);
+	if (host_call(queue, command, &data, sizeof(data), &completion))
+		return explain_refusal(device, &completion);
+	*controller_id = completion.result;
+	return 0;
+}
+
+static int access_register(struct slingstone_device *device,
+			   enum nvme_fabrics_type type,
+			   enum nvme_register offset, uint64_t *value)
+{
+	struct nvme_command command = {
+		.opcode = NVME_FABRICS,
+		.fabrics_type = type,
+		.property = { offset == NVME_CAP, offset, *value },
+	};
+	struct nvme_completion completion;
+
+	if (host_call(&device->admin, command, NULL, 0, &completion))
+		return fail_within(&device->error, "enabling the controller");
+	*value = completion.result;
+	return 0;
+}
+
+static int enable(struct slingstone_device *device, uint64_t capabilities)
+{
+	uint64_t deadline = now_ns() + device->config.timeout_ms * NS_PER_MS;
+	uint64_t value = NVME_CC_ENABLE | NVME_CC_ENTRY_SIZES |
+			 NVME_CC_PAGE(NVME_CAP_PAGE_SHIFT(capabilities));
+
+	if (access_register(device, NVME_PROPERTY_SET, NVME_CC, &value))
+		return device->error.code;
+	for (;;) {
+		value = 0;
+		if (access_register(device, NVME_PROPERTY_GET, NVME_CSTS,
+				    &value))
+			return device->error.code;
+		if (value & NVME_CSTS_FATAL)
+			return fail(&device->error, EIO,
+				    "the controller has failed");
+		if (value & NVME_CSTS_READY)
+			return 0;
+		if (now_ns() > deadline)
+			return fail(&device->error, ETIMEDOUT,
+				    "the controller did not become ready");
+		usleep(READY_POLL_US);
+	}
+}
+
+static int identify(struct slingstone_device *device,
+		    enum nvme_identify_kind kind, uint32_t id, void *data)
+{
+	struct nvme_command command = { NVME_IDENTIFY, .nsid = id,
+					.dw10 = kind };
+
+	return host_call(&device->admin, command, data, NVME_PAGE, NULL);
+}
+
+static int identify_namespace(struct slingstone_device *device)
+{
+	struct slingstone_info *info = &device->info;
+	uint32_t active[NVME_PAGE / sizeof(uint32_t)];
+	struct nvme_namespace_data data;
+	unsigned int format, shift;
+
+	active[0] = device->config.namespace_id;
+	if (!active[0] &&
+	    identify(device, NVME_IDENTIFY_ACTIVE_LIST, 0, active))
+		return device->error.code;
+	if (!active[0])
+		return fail(&device->error, ENODEV,
+			    "the subsystem has no namespace");
+	info->namespace_id = active[0];
+	if (identify(device, NVME_IDENTIFY_NAMESPACE, info->namespace_id,
+		     &data))
+		return fail_within(&device->error, "namespace %u",
+				   info->namespace_id);
+	if (!data.nsze)
+		return fail(&device->error, ENODEV, "there is no namespace %u",
+			    info->namespace_id);
+
+	format = (data.flbas & 0x0f) | (data.flbas & 0x60) >> 1;
+	shift = data.lbaf[format].lbads;
+	if (data.lbaf[format].ms || shift < 9 || shift > 16 ||
+	    data.nsze > UINT64_MAX >> shift || 1u << shift > info->max_transfer)
+		return fail(
+			&device->error, EOPNOTSUPP,
+			"namespace %u has metadata or an unusual block size",
+			info->namespace_id);
+	info->block_size = 1u << shift;
+	info->bytes = data.nsze << shift;
+	info->read_only = data.nsattr & NVME_NSATTR_READ_ONLY;
+	return 0;
+}
+
+static int bring_up(struct slingstone_device *device)
+{
+	const struct nvme_command one_queue = { NVME_SET_FEATURES,
+						.dw10 = NVME_FEATURE_QUEUES };
+	uint16_t controller_id = NVME_ANY_CONTROLLER;
+	struct slingstone_info *info = &device->info;
+	struct nvme_controller_data data;
+	uint64_t capabilities = 0;
+	unsigned int shift;
+
+	if (connect_queue(device, &device->admin, &controller_id) ||
+	    access_register(device, NVME_PROPERTY_GET, NVME_CAP,
+			    &capabilities) ||
+	    enable(device, capabilities) ||
+	    identify(device, NVME_IDENTIFY_CONTROLLER, 0, &data))
+		return device->error.code;
+	shift = data.mdts ? data.mdts + NVME_CAP_PAGE_SHIFT(capabilities) :
+			    UINT8_MAX;
+	info->max_transfer = 1u << MIN(shift, MAX_TRANSFER_SHIFT);
+	info->depth = MIN(MIN(device->config.depth, MAX_DEPTH),
+			  MAX(NVME_CAP_LAST_ENTRY(capabilities), 1));
+	if (data.maxcmd)
+		info->depth = MIN(info->depth, data.maxcmd);
+	device->optional_commands = data.oncs;
+
+	if (identify_namespace(device) ||
+	    host_call(&device->admin, one_queue, NULL, 0, NULL) ||
+	    connect_queue(device, &device->io, &controller_id))
+		return device->error.code;
+	device->io.capsule_data =
+		data.ioccsz > 4 && !data.icdoff ? (data.ioccsz - 4) * 16 : 0;
+	return 0;
+}
+
+int slingstone_open(const char *uri, const struct slingstone_options *options,
+		    struct slingstone_device **opened, char *text)
+{
+	struct slingstone_device *device = calloc(1, sizeof(*device));
+	char address[ADDRESS_TEXT];
+	struct error error;
+
+	*opened = NULL;
+	if (!device) {
+		fail_memory(&error);
+	} else if (!host_configure(&device->config, uri, options, &error)) {
+		if (!bring_up(device)) {
+			*opened = device;
+			return 0;
+		}
+		error = device->error;
+		fail_within(&error, "%s",
+			    address_format(&device->config.address, address));
+	}
+	slingstone_close(device);
+	if (text)
+		snprintf(text, SLINGSTONE_ERROR_SIZE, "%s", error.text);
+	return error.code;
+}
+
+void slingstone_close(struct slingstone_device *device)
+{
+	if (!device)
+		return;
+	host_queue_close(&device->io);
+	host_queue_close(&device->admin);
+	free(device);
+}
+
+const struct slingstone_info *slingstone_info(struct slingstone_device *device)
+{
+	return &device->info;
+}
+
+const char *slingstone_error(struct slingstone_device *device)
+{
+	return device->error.text;
+}

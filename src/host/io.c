@@ -1,0 +1,135 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The operations of an open device. */
+#include <errno.h>
+#include <inttypes.h>
+
+#include "host/host.h"
+
+#define MAX_BLOCKS 65536ull
+
+struct operation {
+	enum nvme_io_opcode opcode;
+	const void *buffer;
+	uint64_t offset, length;
+	unsigned int flags;
+};
+
+static int check(struct slingstone_device *device, const struct operation *op)
+{
+	const struct slingstone_info *info = &device->info;
+	uint64_t most = info->max_transfer;
+	uint16_t needs = 0;
+
+	if (op->opcode == NVME_WRITE_ZEROES) {
+		most = MAX_BLOCKS * info->block_size;
+		needs = NVME_ONCS_WRITE_ZEROES;
+	} else if (op->opcode == NVME_DATASET) {
+		most = (uint64_t)UINT32_MAX * info->block_size;
+		needs = NVME_ONCS_DATASET;
+	}
+	if (needs & ~device->optional_commands)
+		return fail(&device->error, EOPNOTSUPP,
+			    "the target lacks that command");
+	if (op->flags & ~SLINGSTONE_DURABLE)
+		return fail(&device->error, EINVAL, "unknown flags %#x",
+			    op->flags);
+	if ((op->offset | op->length) & (info->block_size - 1))
+		return fail(
+			&device->error, EINVAL,
+			"the offset and length must be multiples of %u bytes",
+			info->block_size);
+	if (!op->length || op->length > most)
+		return fail(&device->error, EINVAL,
+			    "the length must be from %u to %" PRIu64 " bytes",
+			    info->block_size, most);
+	return 0;
+}
+
+static void describe(struct host_request *request, const struct operation *op,
+		     unsigned int block_shift)
+{
+	struct nvme_command *command = &request->command;
+	uint64_t first = op->offset >> block_shift;
+	uint32_t blocks = op->length >> block_shift;
+
+	if (op->opcode == NVME_DATASET) {
+		command->dw11 = NVME_DATASET_DEALLOCATE;
+		request->range = (struct nvme_range){ 0, blocks, first };
+		request->data = &request->range;
+		request->length = sizeof(request->range);
+		return;
+	}
+	command->io.first_block = first;
+	command->io.more_blocks = blocks - 1;
+	command->io.control = op->flags & SLINGSTONE_DURABLE ? NVME_IO_FUA : 0;
+	request->data = (void *)op->buffer;
+	request->length = op->opcode == NVME_WRITE_ZEROES ? 0 : op->length;
+}
+
+static int submit(struct slingstone_device *device, struct operation op,
+		  slingstone_callback *done, void *context)
+{
+	struct host_request *request;
+
+	if (!done)
+		return fail(&device->error, EINVAL, "there is no callback");
+	if (op.opcode != NVME_FLUSH && check(device, &op))
+		return device->error.code;
+	request = host_request_get(&device->io, done, context);
+	if (!request)
+		return device->error.code;
+	request->command.opcode = op.opcode;
+	request->command.nsid = device->info.namespace_id;
+	if (op.opcode != NVME_FLUSH)
+		describe(request, &op, __builtin_ctz(device->info.block_size));
+	host_submit(&device->io, request);
+	return 0;
+}
+
+int slingstone_read(struct slingstone_device *device, void *buffer,
+		    uint64_t offset, size_t length, slingstone_callback *done,
+		    void *context)
+{
+	struct operation op = { NVME_READ, buffer, offset, length };
+
+	return submit(device, op, done, context);
+}
+
+int slingstone_write(struct slingstone_device *device, const void *buffer,
+		     uint64_t offset, size_t length, unsigned int flags,
+		     slingstone_callback *done, void *context)
+{
+	struct operation op = { NVME_WRITE, buffer, offset, length, flags };
+
+	return submit(device, op, done, context);
+}
+
+int slingstone_write_zeroes(struct slingstone_device *device, uint64_t offset,
+			    uint64_t length, unsigned int flags,
+			    slingstone_callback *done, void *context)
+{
+	struct operation op = { NVME_WRITE_ZEROES, NULL, offset, length,
+				flags };
+
+	return submit(device, op, done, context);
+}
+
+int slingstone_discard(struct slingstone_device *device, uint64_t offset,
+		       uint64_t length, slingstone_callback *done,
+		       void *context)
+{
+	struct operation op = { NVME_DATASET, NULL, offset, length };
+
+	return submit(device, op, done, context);
+}
+
+int slingstone_flush(struct slingstone_device *device,
+		     slingstone_callback *done, void *context)
+{
+	return submit(device, (struct operation){ NVME_FLUSH }, done, context);
+}
+
+int slingstone_poll(struct slingstone_device *device, int timeout_ms)
+{
+	return host_poll(&device->io, timeout_ms);
+}

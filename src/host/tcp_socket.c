@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The initiator's NVMe/TCP socket. */
+#include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "host/tcp.h"
+
+#define CONNECT_PATIENCE_MS 10000
+
+static int report_fault(struct tcp_connection *connection, struct error *error)
+{
+	struct pdu_reader *reader = &connection->reader;
+	struct pdu_out termination;
+
+	if (connection->told_off)
+		return fail(error, EPROTO, "the target says that we sent %s",
+			    pdu_fault_text(reader->pdu.terminate.fault));
+	/* The connection is freed next, with this still queued or not. */
+	pdu_queue_termination(&connection->writer, &termination, reader);
+	pdu_flush(&connection->writer, connection->fd);
+	if (!connection->greeted)
+		return fail(error, EPROTO, "that is not an NVMe/TCP target");
+	if (reader->fault == PDU_UNSUPPORTED)
+		return fail(
+			error, EPROTO,
+			"the target does not offer these digests or this version");
+	return fail(error, EPROTO, "the target sent %s",
+		    pdu_fault_text(reader->fault));
+}
+
+static int tcp_progress(struct host_queue *queue, int timeout_ms,
+			struct error *error)
+{
+	struct tcp_connection *connection = queue->connection;
+	struct pdu_writer *writer = &connection->writer;
+	struct pollfd wanted = { connection->fd,
+				 POLLIN | (writer->unsent ? POLLOUT : 0) };
+	size_t unsent = writer->unsent;
+	ssize_t received;
+	int result;
+
+	if (timeout_ms)
+		poll(&wanted, 1, timeout_ms);
+	result = pdu_flush(writer, connection->fd);
+	unsent -= writer->unsent;
+	/* Even after a failed send: the target may have said why. */
+	received = pdu_receive(&connection->reader, connection->fd,
+			       connection->scratch);
+	if (connection->reader.fault)
+		return report_fault(connection, error);
+	if (received > 0)
+		return 1;
+	if (!received)
+		return fail(error, ECONNRESET,
+			    "the target closed the connection");
+	if (errno != EAGAIN)
+		return fail_errno(error, "the connection failed");
+	if (result && result != -EAGAIN)
+		return fail(error, -result, "the connection failed: %s",
+			    strerror(-result));
+	return unsent != 0;
+}
+
+/* Returns the socket, or -1 with errno set. */
+static int dial(const struct addrinfo *where, int timeout_ms)
+{
+	int fd = socket(where->ai_family,
+			SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	/* Closing drops unsent writes, which could land after a reconnect's. */
+	struct linger abortive = { .l_onoff = 1 };
+	struct pollfd wanted = { fd, POLLOUT };
+	int problem = ETIMEDOUT, yes = 1;
+
+	if (fd < 0)
+		return -1;
+	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &yes, sizeof(yes));
+	setsockopt(fd, SOL_SOCKET, SO_LINGER, &abortive, sizeof(abortive));
+	if (connect(fd, where->ai_addr, where->ai_addrlen) &&
+	    errno != EINPROGRESS)
+		problem = errno;
+	else if (TEMP_FAILURE_RETRY(poll(&wanted, 1, timeout_ms)) > 0)
+		getsockopt(fd, SOL_SOCKET, SO_ERROR, &problem,
+			   &(socklen_t){ sizeof(problem) });
+	if (!problem)
+		return fd;
+	close(fd);
+	errno = problem;
+	return -1;
+}
+
+static int dial_any(struct tcp_connection *connection, int timeout_ms,
+		    struct error *error)
+{
+	struct addrinfo *found;
+
+	if (address_resolve(&connection->queue->config->address, AF_UNSPEC,
+			    &found, error))
+		return error->code;
+	for (struct addrinfo *where = found; where && connection->fd < 0;
+	     where = where->ai_next)
+		connection->fd = dial(where, timeout_ms);
+	if (connection->fd < 0)
+		fail_errno(error, "cannot connect");
+	freeaddrinfo(found);
+	return connection->fd < 0 ? error->code : 0;
+}
+
+static int tcp_connect(struct host_queue *queue, struct error *error)
+{
+	int timeout_ms = MIN(queue->config->timeout_ms, CONNECT_PATIENCE_MS);
+	struct tcp_connection *connection = calloc(
+		1, sizeof(*connection) +
+			   queue->depth * sizeof(*connection->exchanges));
+	uint64_t deadline;
+
+	if (!connection)
+		return fail_memory(error);
+	connection->queue = queue;
+	connection->fd = -1;
+	queue->connection = connection;
+	if (dial_any(connection, timeout_ms, error))
+		return error->code;
+	tcp_greet(connection);
+	deadline = now_ns() + timeout_ms * NS_PER_MS;
+	while (!connection->greeted) {
+		if (now_ns() > deadline)
+			return fail(error, ETIMEDOUT,
+				    "it does not answer as an NVMe/TCP target");
+		if (tcp_progress(queue, MIN(timeout_ms, 100), error) < 0)
+			return error->code;
+	}
+	return 0;
+}
+
+static void tcp_disconnect(struct host_queue *queue)
+{
+	struct tcp_connection *connection = queue->connection;
+
+	if (connection->fd >= 0)
+		close(connection->fd);
+	free(connection);
+}
+
+const struct host_transport host_tcp = {
+	.scheme = "tcp",
+	.connect = tcp_connect,
+	.disconnect = tcp_disconnect,
+	.submit = tcp_submit,
+	.progress = tcp_progress,
+};

@@ -1,0 +1,55 @@
+includes = include_directories('.', '../include')
+
+# libslingstone runs inside users' jobs, so it needs no io_uring.
+host_needs = [dependency('libisal'), dependency('uuid')]
+host_part = static_library('host',
+  'base/address.c', 'base/error.c', 'base/parse.c',
+  'proto/nvme.c', 'proto/pdu.c', 'proto/pdu_read.c', 'proto/pdu_write.c',
+  'host/config.c', 'host/controller.c', 'host/io.c', 'host/queue.c',
+  'host/tcp_exchange.c', 'host/tcp_socket.c',
+  include_directories: includes,
+  dependencies: host_needs,
+  gnu_symbol_visibility: 'hidden')
+
+target_needs = host_needs + [
+  dependency('liburing', version: '>= 2.1'), dependency('json-c', version: '>= 0.14'),
+  dependency('threads')]
+target_flags = []
+target_sources = files(
+  'base/log.c', 'base/loop.c', 'base/pool.c',
+  'volume/file.c', 'volume/file_io.c', 'volume/mem.c', 'volume/null.c',
+  'volume/spec.c', 'volume/volume.c',
+  'nvme/access.c', 'nvme/admin.c', 'nvme/buffer.c', 'nvme/connect.c',
+  'nvme/controller.c', 'nvme/discovery.c', 'nvme/event.c', 'nvme/features.c',
+  'nvme/fence.c', 'nvme/group.c', 'nvme/identify.c', 'nvme/io.c',
+  'nvme/listener.c', 'nvme/log_page.c', 'nvme/namespace.c', 'nvme/property.c',
+  'nvme/queue.c', 'nvme/request.c', 'nvme/subsystem.c', 'nvme/target.c',
+  'transport/ip.c', 'transport/table.c',
+  'transport/tcp/exchange.c', 'transport/tcp/listener.c', 'transport/tcp/queue.c',
+  'control/json.c', 'control/methods.c', 'control/report_methods.c',
+  'control/rpc_message.c', 'control/rpc_socket.c', 'control/state.c',
+  'control/subsystem_methods.c', 'control/subsystems.c',
+  'control/volume_methods.c', 'control/volumes.c')
+
+rdmacm = dependency('librdmacm', required: get_option('rdma'))
+if rdmacm.found()
+  target_needs += [rdmacm, dependency('libibverbs')]
+  target_flags += '-DHAVE_RDMA'
+  target_sources += files(
+    'transport/rdma/device.c', 'transport/rdma/exchange.c',
+    'transport/rdma/listener.c', 'transport/rdma/queue.c')
+endif
+
+target_part = static_library('target', target_sources,
+  include_directories: includes,
+  c_args: target_flags,
+  dependencies: target_needs)
+
+everything = declare_dependency(
+  include_directories: includes,
+  link_with: [target_part, host_part],
+  dependencies: target_needs)
+
+cli_sources = files(
+  'cli/copy.c', 'cli/histogram.c', 'cli/main.c', 'cli/offer.c', 'cli/perf.c',
+  'cli/progress.c', 'cli/rpc.c', 'cli/serve.c')

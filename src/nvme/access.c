@@ -1,0 +1,146 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* Which hosts may reach a subsystem. */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "nvme/internal.h"
+
+struct nvme_host *nvme_host_find(struct nvme_subsystem *subsystem,
+				 const char *nqn)
+{
+	struct nvme_host *host;
+
+	TAILQ_FOREACH(host, &subsystem->hosts, link) {
+		if (!strcmp(host->nqn, nqn))
+			break;
+	}
+	return host;
+}
+
+bool nvme_host_allowed_locked(struct nvme_subsystem *subsystem, const char *nqn)
+{
+	return subsystem->config.allow_any_host ||
+	       nvme_host_find(subsystem, nqn);
+}
+
+bool nvme_reachable_locked(struct nvme_subsystem *subsystem, uint32_t port_id)
+{
+	struct nvme_listener *listener;
+	struct nvme_port *port;
+
+	if (nvme_is_discovery(subsystem)) {
+		TAILQ_FOREACH(port, &subsystem->target->ports, link) {
+			if (port->id == port_id)
+				return true;
+		}
+	}
+	TAILQ_FOREACH(listener, &subsystem->listeners, link) {
+		if (listener->port->id == port_id)
+			return true;
+	}
+	return false;
+}
+
+static void end_strays_locked(struct nvme_subsystem *subsystem)
+{
+	struct nvme_controller *controller;
+
+	TAILQ_FOREACH(controller, &subsystem->controllers, link) {
+		if (!nvme_reachable_locked(subsystem, controller->port_id))
+			nvme_controller_end_locked(controller,
+						   "its listener has closed");
+		else if (!nvme_host_allowed_locked(subsystem,
+						   controller->host_nqn))
+			nvme_controller_end_locked(
+				controller, "the host is no longer allowed");
+	}
+}
+
+void nvme_access_changed_locked(struct nvme_subsystem *subsystem)
+{
+	struct nvme_target *target = subsystem->target;
+	struct nvme_controller *controller;
+
+	end_strays_locked(subsystem);
+	end_strays_locked(target->discovery);
+	target->discovery_generation++;
+	TAILQ_FOREACH(controller, &target->discovery->controllers, link)
+		nvme_event_raise_locked(controller, NVME_EVENTS_DISCOVERY);
+}
+
+struct nvme_host *nvme_host_add(struct nvme_subsystem *subsystem,
+				const char *nqn, struct error *error)
+{
+	struct nvme_host *host;
+	unsigned int count = 0;
+
+	if (nvme_check_nqn(nqn, error))
+		return NULL;
+	if (nvme_host_find(subsystem, nqn)) {
+		fail(error, EEXIST, "the host %s is allowed already", nqn);
+		return NULL;
+	}
+	TAILQ_FOREACH(host, &subsystem->hosts, link)
+		count++;
+	if (count == NVME_MAX_HOSTS) {
+		fail(error, ENOSPC, "a subsystem lists at most %d hosts",
+		     NVME_MAX_HOSTS);
+		return NULL;
+	}
+	host = calloc(1, sizeof(*host));
+	if (!host) {
+		fail_memory(error);
+		return NULL;
+	}
+	snprintf(host->nqn, sizeof(host->nqn), "%s", nqn);
+	nvme_lock(subsystem->target);
+	TAILQ_INSERT_TAIL(&subsystem->hosts, host, link);
+	nvme_access_changed_locked(subsystem);
+	nvme_unlock(subsystem->target);
+	return host;
+}
+
+void nvme_host_remove(struct nvme_subsystem *subsystem, struct nvme_host *host)
+{
+	nvme_lock(subsystem->target);
+	TAILQ_REMOVE(&subsystem->hosts, host, link);
+	nvme_access_changed_locked(subsystem);
+	nvme_unlock(subsystem->target);
+	free(host);
+	nvme_await_evictions(subsystem);
+}
+
+void nvme_allow_any_host(struct nvme_subsystem *subsystem, bool allow)
+{
+	nvme_lock(subsystem->target);
+	subsystem->config.allow_any_host = allow;
+	nvme_access_changed_locked(subsystem);
+	nvme_unlock(subsystem->target);
+	nvme_await_evictions(subsystem);
+}
+
+static bool no_evictions_locked(void *argument)
+{
+	struct nvme_subsystem *subsystem = argument;
+	struct nvme_controller *controller;
+
+	TAILQ_FOREACH(controller, &subsystem->controllers, link) {
+		if (controller->ended && !controller->awaited)
+			return false;
+	}
+	return true;
+}
+
+void nvme_await_evictions(struct nvme_subsystem *subsystem)
+{
+	struct nvme_controller *controller;
+
+	nvme_lock(subsystem->target);
+	nvme_await_locked(subsystem->target, no_evictions_locked, subsystem);
+	/* One stuck disk must not cost every later call the full wait. */
+	TAILQ_FOREACH(controller, &subsystem->controllers, link)
+		controller->awaited = controller->ended;
+	nvme_unlock(subsystem->target);
+}

@@ -1,0 +1,131 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The Connect command, which makes a controller or adds a queue to one. */
+#include <string.h>
+
+#include "base/log.h"
+#include "nvme/internal.h"
+
+#define IN_COMMAND(field) offsetof(struct nvme_command, connect.field)
+#define IN_DATA(field) \
+	(NVME_CONNECT_IN_DATA | offsetof(struct nvme_connect_data, field))
+
+static enum nvme_status bad(struct nvme_request *request, uint32_t where)
+{
+	request->completion.result = where;
+	return NVME_CONNECT_BAD_PARAMETER;
+}
+
+static void settle_queue_locked(struct nvme_request *request,
+				struct nvme_controller *controller)
+{
+	const struct nvme_command *command = &request->command;
+	struct nvme_queue *queue = request->queue;
+
+	queue->id = command->connect.queue_id;
+	queue->depth = command->connect.last_entry + 1;
+	queue->head = 1;
+	queue->flow_control =
+		!(command->connect.attributes & NVME_CONNECT_NO_FLOW_CONTROL);
+	nvme_controller_attach_locked(controller, queue);
+	request->completion.result = controller->id;
+}
+
+static enum nvme_status connect_admin_locked(struct nvme_request *request,
+					     struct nvme_subsystem *subsystem)
+{
+	const struct nvme_connect_data *data = request->data;
+	struct nvme_controller *controller;
+
+	if (data->controller_id != NVME_ANY_CONTROLLER)
+		return bad(request, IN_DATA(controller_id));
+	controller =
+		nvme_controller_create_locked(subsystem, request->queue, data);
+	if (!controller)
+		return NVME_CONNECT_BUSY;
+	controller->keep_alive_ms = request->command.connect.keep_alive_ms;
+	settle_queue_locked(request, controller);
+	return NVME_SUCCESS;
+}
+
+static enum nvme_status connect_io_locked(struct nvme_request *request,
+					  struct nvme_subsystem *subsystem)
+{
+	const struct nvme_connect_data *data = request->data;
+	uint16_t id = request->command.connect.queue_id;
+	struct nvme_controller *controller =
+		nvme_controller_find_locked(subsystem, data->controller_id);
+	struct nvme_queue *other;
+
+	if (!controller || controller->ended ||
+	    controller->port_id != request->queue->port_id)
+		return bad(request, IN_DATA(controller_id));
+	if (strcmp(controller->host_nqn, data->host_nqn))
+		return bad(request, IN_DATA(host_nqn));
+	if (!uuid_is_null(data->host_id) &&
+	    uuid_compare(controller->host_id, data->host_id))
+		return bad(request, IN_DATA(host_id));
+	if (nvme_is_discovery(subsystem) || id > controller->granted_queues)
+		return bad(request, IN_COMMAND(queue_id));
+	if (!nvme_controller_ready_locked(controller))
+		return NVME_SEQUENCE_ERROR;
+	TAILQ_FOREACH(other, &controller->queues, controller_link) {
+		if (other->id == id)
+			return NVME_SEQUENCE_ERROR;
+	}
+	settle_queue_locked(request, controller);
+	return NVME_SUCCESS;
+}
+
+static enum nvme_status connect_locked(struct nvme_request *request,
+				       const char **complaint)
+{
+	const struct nvme_connect_data *data = request->data;
+	struct nvme_subsystem *subsystem = nvme_subsystem_find(
+		nvme_target_of(request->queue), data->subsystem_nqn);
+
+	if (!subsystem ||
+	    !nvme_reachable_locked(subsystem, request->queue->port_id)) {
+		*complaint = "no such subsystem listens there";
+		return bad(request, IN_DATA(subsystem_nqn));
+	}
+	if (!nvme_host_allowed_locked(subsystem, data->host_nqn)) {
+		*complaint = "the host is not allowed";
+		return NVME_CONNECT_BAD_HOST;
+	}
+	if (request->command.connect.queue_id)
+		return connect_io_locked(request, subsystem);
+	return connect_admin_locked(request, subsystem);
+}
+
+enum nvme_status nvme_connect(struct nvme_request *request)
+{
+	const struct nvme_command *command = &request->command;
+	const struct nvme_connect_data *data = request->data;
+	struct nvme_queue *queue = request->queue;
+	const char *complaint = NULL;
+	char peer[ADDRESS_TEXT];
+	enum nvme_status status;
+
+	if (queue->controller)
+		return NVME_SEQUENCE_ERROR;
+	if (request->length != sizeof(*data))
+		return NVME_SGL_LENGTH_INVALID;
+	if (command->connect.format)
+		return NVME_CONNECT_BAD_FORMAT;
+	if (!command->connect.last_entry ||
+	    command->connect.last_entry >= NVME_MAX_DEPTH)
+		return bad(request, IN_COMMAND(last_entry));
+	if (!nvme_nqn_is_text(data->subsystem_nqn))
+		return bad(request, IN_DATA(subsystem_nqn));
+	if (!nvme_nqn_is_text(data->host_nqn))
+		return bad(request, IN_DATA(host_nqn));
+
+	nvme_lock(nvme_target_of(queue));
+	status = connect_locked(request, &complaint);
+	nvme_unlock(nvme_target_of(queue));
+	if (complaint)
+		log_limited("refusing %s, at %s, access to %s: %s",
+			    data->host_nqn, address_format(&queue->peer, peer),
+			    data->subsystem_nqn, complaint);
+	return status;
+}

@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "nvme/internal.h"
+
+struct nvme_controller *
+nvme_controller_find_locked(struct nvme_subsystem *subsystem, uint16_t id)
+{
+	struct nvme_controller *controller;
+
+	TAILQ_FOREACH(controller, &subsystem->controllers, link) {
+		if (controller->id == id)
+			break;
+	}
+	return controller;
+}
+
+/* In rotation, since a host may still remember the last one. */
+static uint16_t choose_id_locked(struct nvme_subsystem *subsystem)
+{
+	uint32_t first = subsystem->config.first_controller_id;
+	uint32_t count = subsystem->config.last_controller_id - first + 1;
+
+	for (uint32_t tries = 0; tries < count; tries++) {
+		uint16_t id = first + subsystem->next_controller_id++ % count;
+
+		if (!nvme_controller_find_locked(subsystem, id))
+			return id;
+	}
+	return 0;
+}
+
+static void restore_defaults(struct nvme_controller *controller)
+{
+	controller->granted_queues = NVME_MAX_IO_QUEUES;
+	controller->enabled_events = 0;
+	controller->pending_events = 0;
+	controller->masked_events = 0;
+	controller->write_through = false;
+	memset(controller->inert_features, 0,
+	       sizeof(controller->inert_features));
+}
+
+/* NULL if the subsystem has no ID left, or we have no memory. */
+struct nvme_controller *
+nvme_controller_create_locked(struct nvme_subsystem *subsystem,
+			      struct nvme_queue *admin,
+			      const struct nvme_connect_data *host)
+{
+	struct nvme_controller *controller;
+	size_t size = sizeof(*controller) + subsystem->target->group_count *
+						    sizeof(*controller->shares);
+	uint16_t id = choose_id_locked(subsystem);
+
+	controller = id ? aligned_alloc(CACHE_LINE, size) : NULL;
+	if (!controller)
+		return NULL;
+	memset(controller, 0, size);
+	controller->subsystem = subsystem;
+	controller->transport = admin->transport;
+	controller->port_id = admin->port_id;
+	controller->id = id;
+	memcpy(controller->host_nqn, host->host_nqn, NVME_NQN_MAX);
+	uuid_copy(controller->host_id, host->host_id);
+	controller->last_heard = now_ns();
+	controller->admin = admin;
+	TAILQ_INIT(&controller->queues);
+	TAILQ_INIT(&controller->event_requests);
+	restore_defaults(controller);
+	TAILQ_INSERT_TAIL(&subsystem->controllers, controller, link);
+	subsystem->references++;
+	return controller;
+}
+
+void nvme_controller_attach_locked(struct nvme_controller *controller,
+				   struct nvme_queue *queue)
+{
+	queue->controller = controller;
+	TAILQ_INSERT_TAIL(&controller->queues, queue, controller_link);
+}
+
+void nvme_controller_detach_locked(struct nvme_queue *queue)
+{
+	struct nvme_controller *controller = queue->controller;
+	struct nvme_subsystem *subsystem = controller->subsystem;
+
+	TAILQ_REMOVE(&controller->queues, queue, controller_link);
+	if (controller->admin == queue)
+		controller->admin = NULL;
+	if (!TAILQ_EMPTY(&controller->queues))
+		return;
+	TAILQ_REMOVE(&subsystem->controllers, controller, link);
+	free(controller);
+	nvme_subsystem_put_locked(subsystem);
+}
+
+static void evict_locked(struct nvme_queue *queue, const char *reason)
+{
+	queue->must_close = queue->must_close ?: reason;
+	nvme_queue_poke_locked(queue);
+}
+
+void nvme_controller_reset_locked(struct nvme_controller *controller)
+{
+	struct nvme_queue *queue;
+
+	TAILQ_FOREACH(queue, &controller->queues, controller_link) {
+		if (queue->id)
+			evict_locked(queue, "its controller was reset");
+	}
+	restore_defaults(controller);
+}
+
+void nvme_controller_end_locked(struct nvme_controller *controller,
+				const char *reason)
+{
+	struct nvme_queue *queue;
+
+	controller->ended = true;
+	TAILQ_FOREACH(queue, &controller->queues, controller_link)
+		evict_locked(queue, reason);
+}
+
+unsigned int nvme_io_queue_count_locked(struct nvme_controller *controller)
+{
+	struct nvme_queue *queue;
+	unsigned int count = 0;
+
+	TAILQ_FOREACH(queue, &controller->queues, controller_link)
+		count += queue->id != 0;
+	return count;
+}
+
+void nvme_report_queues(struct nvme_subsystem *subsystem,
+			void (*report)(const struct nvme_queue_report *queue,
+				       void *context),
+			void *context)
+{
+	struct nvme_controller *controller;
+	struct nvme_queue *queue;
+
+	nvme_lock(subsystem->target);
+	TAILQ_FOREACH(controller, &subsystem->controllers, link) {
+		struct nvme_queue_report facts = {
+			.controller_id = controller->id,
+			.io_queues = nvme_io_queue_count_locked(controller),
+			.host_nqn = controller->host_nqn,
+			.host_id = controller->host_id,
+			.transport = controller->transport->name,
+		};
+
+		TAILQ_FOREACH(queue, &controller->queues, controller_link) {
+			facts.queue_id = queue->id;
+			facts.group = queue->group->index;
+			facts.local = &queue->local;
+			facts.peer = &queue->peer;
+			report(&facts, context);
+		}
+	}
+	nvme_unlock(subsystem->target);
+}

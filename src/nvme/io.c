@@ -1,0 +1,221 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The commands that reach a volume. */
+#include <errno.h>
+
+#include "nvme/internal.h"
+
+static struct nvme_subsystem *subsystem_of(const struct nvme_request *request)
+{
+	return request->queue->controller->subsystem;
+}
+
+static void count(struct nvme_namespace_use *use, enum nvme_statistic statistic,
+		  uint64_t amount)
+{
+	_Atomic uint64_t *total = &use->statistics[statistic];
+
+	/* There is one writer, so this needs no locked instruction. */
+	atomic_store_explicit(
+		total,
+		atomic_load_explicit(total, memory_order_relaxed) + amount,
+		memory_order_relaxed);
+}
+
+static enum nvme_status judge(struct nvme_namespace_use *use,
+			      const struct volume_io *io, int result)
+{
+	if (result == -ENOSPC || result == -EDQUOT)
+		return NVME_CAPACITY_EXCEEDED;
+	if (result) {
+		count(use, NVME_MEDIA_ERRORS, 1);
+		return io->action == VOLUME_READ ? NVME_READ_ERROR :
+						   NVME_WRITE_FAULT;
+	}
+	if (io->action == VOLUME_READ) {
+		count(use, NVME_READS, 1);
+		count(use, NVME_BYTES_READ, io->length);
+	} else if (io->action == VOLUME_WRITE) {
+		count(use, NVME_WRITES, 1);
+		count(use, NVME_BYTES_WRITTEN, io->length);
+	}
+	return NVME_SUCCESS;
+}
+
+static void volume_done(struct volume_io *io, int result)
+{
+	struct nvme_request *request =
+		container_of(io, struct nvme_request, io);
+	struct nvme_namespace_use *use = request->use;
+	enum nvme_status status = judge(use, io, result);
+
+	/* Before leaving, so that the next step may use the namespace too. */
+	if (request->next_step)
+		status = request->next_step(request, status);
+	nvme_namespace_leave(use);
+	if (status != NVME_PENDING)
+		nvme_request_complete(request, status);
+}
+
+static enum nvme_status start(struct nvme_request *request,
+			      struct nvme_namespace *ns,
+			      enum volume_action action, uint64_t first_block,
+			      uint64_t blocks)
+{
+	struct volume *volume = ns->volume;
+	struct nvme_queue *queue = request->queue;
+	struct volume_io *io = &request->io;
+	bool stores = action == VOLUME_WRITE || action == VOLUME_ZERO;
+
+	io->action = action;
+	io->durable = stores && (request->command.io.control & NVME_IO_FUA ||
+				 queue->controller->write_through);
+	io->offset = first_block * volume->config.block_size;
+	io->length = blocks * volume->config.block_size;
+	io->data = request->data;
+	io->loop = queue->loop;
+	io->done = volume_done;
+	request->use = &ns->uses[queue->group->index];
+	nvme_namespace_enter(request->use);
+	volume_submit(volume, io);
+	return NVME_PENDING;
+}
+
+static bool in_range(const struct volume *volume, uint64_t first,
+		     uint64_t blocks)
+{
+	uint64_t end = volume->size >> __builtin_ctz(volume->config.block_size);
+
+	return first <= end && blocks <= end - first;
+}
+
+static enum nvme_status access_blocks(struct nvme_request *request,
+				      struct nvme_namespace *ns,
+				      enum volume_action action)
+{
+	const struct volume *volume = ns->volume;
+	uint64_t first = request->command.io.first_block;
+	uint64_t blocks = request->command.io.more_blocks + 1;
+
+	if (action != VOLUME_READ && volume->config.read_only)
+		return NVME_WRITE_PROTECTED;
+	if (!in_range(volume, first, blocks))
+		return NVME_LBA_OUT_OF_RANGE;
+	if (action != VOLUME_ZERO &&
+	    request->length != blocks * volume->config.block_size)
+		return NVME_SGL_LENGTH_INVALID;
+	return start(request, ns, action, first, blocks);
+}
+
+static uint32_t range_count(const struct nvme_request *request)
+{
+	return (request->command.dw10 & 0xff) + 1;
+}
+
+static enum nvme_status discard_next(struct nvme_request *request,
+				     enum nvme_status status)
+{
+	const struct nvme_range *ranges = request->data;
+
+	while (!status && !request->queue->closing &&
+	       request->step < range_count(request)) {
+		const struct nvme_range *range = &ranges[request->step++];
+
+		if (range->blocks)
+			return start(request, request->use->ns, VOLUME_DISCARD,
+				     range->first_block, range->blocks);
+	}
+	return status;
+}
+
+static enum nvme_status manage_dataset(struct nvme_request *request,
+				       struct nvme_namespace *ns)
+{
+	const struct nvme_range *ranges = request->data;
+
+	/* Some hosts always send room for every range. */
+	if (request->length < range_count(request) * sizeof(*ranges))
+		return NVME_SGL_LENGTH_INVALID;
+	if (!(request->command.dw11 & NVME_DATASET_DEALLOCATE))
+		return NVME_SUCCESS;
+	if (ns->volume->config.read_only)
+		return NVME_WRITE_PROTECTED;
+	for (uint32_t i = 0; i < range_count(request); i++) {
+		if (!in_range(ns->volume, ranges[i].first_block,
+			      ranges[i].blocks))
+			return NVME_LBA_OUT_OF_RANGE;
+	}
+	request->use = &ns->uses[request->queue->group->index];
+	request->step = 0;
+	request->next_step = discard_next;
+	return discard_next(request, NVME_SUCCESS);
+}
+
+/* One bad volume fails the command, but does not keep the rest unflushed. */
+static enum nvme_status flush_next(struct nvme_request *request,
+				   enum nvme_status status)
+{
+	struct nvme_namespace *ns;
+
+	request->first_failure = request->first_failure ?: status;
+	while ((ns = nvme_namespace_after(subsystem_of(request),
+					  request->step))) {
+		request->step = ns->config.id;
+		if (!ns->volume->config.read_only)
+			return start(request, ns, VOLUME_FLUSH, 0, 0);
+	}
+	if (request->after_flush)
+		request->after_flush(request);
+	return request->first_failure;
+}
+
+enum nvme_status nvme_flush_all(struct nvme_request *request,
+				void (*then)(struct nvme_request *))
+{
+	request->step = 0;
+	request->first_failure = NVME_SUCCESS;
+	request->after_flush = then;
+	request->next_step = flush_next;
+	return flush_next(request, NVME_SUCCESS);
+}
+
+void nvme_list_io_effects(struct nvme_effects_log *log)
+{
+	uint32_t changes = NVME_EFFECT_SUPPORTED | NVME_EFFECT_CHANGES_DATA;
+
+	log->io[NVME_FLUSH] = NVME_EFFECT_SUPPORTED;
+	log->io[NVME_READ] = NVME_EFFECT_SUPPORTED;
+	log->io[NVME_WRITE] = changes;
+	log->io[NVME_WRITE_ZEROES] = changes;
+	log->io[NVME_DATASET] = changes;
+}
+
+enum nvme_status nvme_run_io(struct nvme_request *request)
+{
+	const struct nvme_command *command = &request->command;
+	struct nvme_namespace *ns =
+		nvme_namespace_find(subsystem_of(request), command->nsid);
+
+	if (command->opcode == NVME_FLUSH &&
+	    command->nsid == NVME_ALL_NAMESPACES)
+		return nvme_flush_all(request, NULL);
+	if (!ns)
+		return NVME_INVALID_NAMESPACE;
+
+	request->next_step = NULL;
+	switch (command->opcode) {
+	case NVME_READ:
+		return access_blocks(request, ns, VOLUME_READ);
+	case NVME_WRITE:
+		return access_blocks(request, ns, VOLUME_WRITE);
+	case NVME_WRITE_ZEROES:
+		return access_blocks(request, ns, VOLUME_ZERO);
+	case NVME_DATASET:
+		return manage_dataset(request, ns);
+	case NVME_FLUSH:
+		if (ns->volume->config.read_only)
+			return NVME_SUCCESS;
+		return start(request, ns, VOLUME_FLUSH, 0, 0);
+	default:
+		return NVME_INVALID_OPCODE;
+	}
+}

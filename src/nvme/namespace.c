@@ -1,0 +1,248 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * A poll group finds a namespace and counts itself in without a lock or an
+ * atomic operation. Removal unlists it, then asks each group to retire it; the
+ * last group to finish its I/O frees it. Admin commands instead hold the
+ * target's lock, or use it within one callback.
+ */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "nvme/internal.h"
+
+struct nvme_namespace *nvme_namespace_after(struct nvme_subsystem *subsystem,
+					    uint32_t id)
+{
+	struct nvme_namespace *ns = NULL;
+
+	while (!ns && id < subsystem->config.max_namespaces)
+		ns = nvme_namespace_find(subsystem, ++id);
+	return ns;
+}
+
+static void finish_retiring(struct nvme_namespace_use *use)
+{
+	struct nvme_namespace *ns = use->ns;
+	struct nvme_target *target = use->target;
+
+	nvme_lock(target);
+	if (!--ns->draining_groups) {
+		ns->volume->claimed = false;
+		free(ns->uses);
+		free(ns);
+		pthread_cond_broadcast(&target->drained);
+	}
+	nvme_unlock(target);
+}
+
+static void retire(struct task *task)
+{
+	struct nvme_namespace_use *use =
+		container_of(task, struct nvme_namespace_use, retire);
+
+	use->retired = true;
+	if (!use->running)
+		finish_retiring(use);
+}
+
+void nvme_namespace_enter(struct nvme_namespace_use *use)
+{
+	use->running++;
+}
+
+void nvme_namespace_leave(struct nvme_namespace_use *use)
+{
+	if (!--use->running && use->retired)
+		finish_retiring(use);
+}
+
+static void announce_locked(struct nvme_subsystem *subsystem, uint32_t id)
+{
+	struct nvme_controller *controller;
+
+	TAILQ_FOREACH(controller, &subsystem->controllers, link) {
+		setbit(controller->changed_namespaces, id);
+		nvme_event_raise_locked(controller, NVME_EVENTS_NAMESPACE);
+	}
+}
+
+/*
+ * From what the volume is, never from its place in a list: a host that finds
+ * the same identifier after a restart goes on writing.
+ */
+static void derive_identifiers(struct nvme_namespace_config *config,
+			       const char *nqn,
+			       const struct volume_config *volume)
+{
+	char name[NVME_NQN_FIELD + PATH_MAX];
+	int length = snprintf(name, sizeof(name), "%s %s", nqn,
+			      *volume->path ? volume->path : volume->name);
+
+	if (uuid_is_null(config->uuid))
+		uuid_copy(config->uuid, volume->uuid);
+	if (uuid_is_null(config->uuid))
+		uuid_generate_sha1(config->uuid, *uuid_get_template("url"),
+				   name, length);
+	if (uuid_is_null(config->nguid))
+		uuid_copy(config->nguid, config->uuid);
+}
+
+static bool share_identifier(const struct nvme_namespace_config *a,
+			     const struct nvme_namespace_config *b)
+{
+	return !uuid_compare(a->uuid, b->uuid) ||
+	       !uuid_compare(a->nguid, b->nguid) ||
+	       (a->eui64 && a->eui64 == b->eui64);
+}
+
+static int check_unique(struct nvme_target *target, const struct volume *volume,
+			const struct nvme_namespace_config *config,
+			struct error *error)
+{
+	struct nvme_subsystem *subsystem;
+
+	TAILQ_FOREACH(subsystem, &target->subsystems, link) {
+		nvme_for_each_namespace(other, subsystem) {
+			if (other->volume == volume)
+				return fail(
+					error, EBUSY,
+					"the volume %s is namespace %u of %s already",
+					volume->config.name, other->config.id,
+					subsystem->config.nqn);
+			if (share_identifier(config, &other->config))
+				return fail(
+					error, EEXIST,
+					"namespace %u of %s has that UUID, NGUID or EUI-64 already",
+					other->config.id,
+					subsystem->config.nqn);
+		}
+	}
+	if (volume->claimed)
+		return fail(
+			error, EBUSY,
+			"the volume %s is still finishing a removed namespace's I/O",
+			volume->config.name);
+	return 0;
+}
+
+static int choose_id(struct nvme_subsystem *subsystem, uint32_t *id,
+		     struct error *error)
+{
+	if (!*id) {
+		while (nvme_namespace_find(subsystem, ++*id))
+			;
+	}
+	if (*id > subsystem->config.max_namespaces)
+		return fail(error, ENOSPC, "namespace IDs of %s end at %u",
+			    subsystem->config.nqn,
+			    subsystem->config.max_namespaces);
+	if (nvme_namespace_find(subsystem, *id))
+		return fail(error, EEXIST, "%s has a namespace %u already",
+			    subsystem->config.nqn, *id);
+	return 0;
+}
+
+static struct nvme_namespace *allocate(struct nvme_target *target)
+{
+	struct nvme_namespace *ns = calloc(1, sizeof(*ns));
+	struct nvme_namespace_use *uses =
+		aligned_alloc(CACHE_LINE, target->group_count * sizeof(*uses));
+
+	if (!ns || !uses) {
+		free(ns);
+		free(uses);
+		return NULL;
+	}
+	for (unsigned int i = 0; i < target->group_count; i++)
+		uses[i] = (struct nvme_namespace_use){
+			.ns = ns,
+			.target = target,
+			.retire.run = retire,
+		};
+	ns->uses = uses;
+	return ns;
+}
+
+struct nvme_namespace *
+nvme_namespace_add(struct nvme_subsystem *subsystem, struct volume *volume,
+		   const struct nvme_namespace_config *config,
+		   struct error *error)
+{
+	struct nvme_namespace_config settled = *config;
+	struct nvme_target *target = subsystem->target;
+	struct nvme_namespace *ns;
+	struct nvme_listener *listener;
+
+	derive_identifiers(&settled, subsystem->config.nqn, &volume->config);
+	if (check_unique(target, volume, &settled, error) ||
+	    choose_id(subsystem, &settled.id, error))
+		return NULL;
+	ns = allocate(target);
+	if (!ns) {
+		fail_memory(error);
+		return NULL;
+	}
+	ns->config = settled;
+	ns->volume = volume;
+	volume->claimed = true;
+
+	nvme_lock(target);
+	subsystem->namespaces[settled.id - 1] = ns;
+	announce_locked(subsystem, settled.id);
+	nvme_unlock(target);
+	TAILQ_FOREACH(listener, &subsystem->listeners, link) {
+		struct nvme_port *port = listener->port;
+
+		if (port->transport->subsystem_add_ns)
+			port->transport->subsystem_add_ns(port, subsystem,
+							  settled.id);
+	}
+	return ns;
+}
+
+static bool is_unclaimed_locked(void *volume)
+{
+	return !((struct volume *)volume)->claimed;
+}
+
+void nvme_namespace_remove(struct nvme_subsystem *subsystem,
+			   struct nvme_namespace *ns)
+{
+	struct nvme_target *target = subsystem->target;
+	uint32_t id = ns->config.id;
+	struct nvme_listener *listener;
+
+	nvme_lock(target);
+	subsystem->namespaces[id - 1] = NULL;
+	announce_locked(subsystem, id);
+	ns->draining_groups = target->group_count;
+	for (unsigned int i = 0; i < target->group_count; i++)
+		loop_post(target->groups[i].loop, &ns->uses[i].retire);
+	nvme_await_locked(target, is_unclaimed_locked, ns->volume);
+	nvme_unlock(target);
+	TAILQ_FOREACH(listener, &subsystem->listeners, link) {
+		struct nvme_port *port = listener->port;
+
+		if (port->transport->subsystem_remove_ns)
+			port->transport->subsystem_remove_ns(port, subsystem,
+							     id);
+	}
+}
+
+void nvme_volume_grew(struct nvme_target *target, struct volume *volume,
+		      uint64_t size)
+{
+	struct nvme_subsystem *subsystem;
+
+	nvme_lock(target);
+	volume->size = size;
+	TAILQ_FOREACH(subsystem, &target->subsystems, link) {
+		nvme_for_each_namespace(ns, subsystem) {
+			if (ns->volume == volume)
+				announce_locked(subsystem, ns->config.id);
+		}
+	}
+	nvme_unlock(target);
+}

@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The controller's registers: enabling, resetting and shutting down. */
+#include "nvme/internal.h"
+
+#define READY_HALF_SECONDS 60ull
+#define CAPABILITIES                                                 \
+	((NVME_MAX_DEPTH - 1) | NVME_CAP_CONTIGUOUS | NVME_CAP_NVM | \
+	 READY_HALF_SECONDS << NVME_CAP_TIMEOUT_SHIFT)
+
+/* Hosts poll for this, so it can be worked out whenever they ask. */
+bool nvme_controller_ready_locked(struct nvme_controller *controller)
+{
+	if (!(controller->cc & NVME_CC_ENABLE) || controller->failed)
+		return false;
+	if (!controller->ready)
+		controller->ready = nvme_fence_passed_locked(controller);
+	return controller->ready;
+}
+
+static uint32_t status_locked(struct nvme_controller *controller)
+{
+	uint32_t status = controller->failed ? NVME_CSTS_FATAL : 0;
+
+	/* A reset is over only when no command can run any more. */
+	if (nvme_controller_ready_locked(controller) ||
+	    (!(controller->cc & NVME_CC_ENABLE) &&
+	     nvme_io_queue_count_locked(controller)))
+		status |= NVME_CSTS_READY;
+	if (controller->cc & NVME_CC_SHUTDOWN)
+		status |= controller->shut_down ? NVME_CSTS_SHUT_DOWN :
+						  NVME_CSTS_SHUTTING_DOWN;
+	return status;
+}
+
+enum nvme_status nvme_property_get(struct nvme_request *request)
+{
+	struct nvme_controller *controller = request->queue->controller;
+	uint32_t offset = request->command.property.offset;
+	uint64_t *value = &request->completion.result;
+	enum nvme_status status = NVME_SUCCESS;
+
+	if (request->command.property.size != (offset == NVME_CAP))
+		return NVME_INVALID_FIELD;
+	nvme_lock(nvme_target_of(request->queue));
+	if (offset == NVME_CAP)
+		*value = CAPABILITIES;
+	else if (offset == NVME_VS)
+		*value = NVME_VERSION;
+	else if (offset == NVME_CC)
+		*value = controller->cc;
+	else if (offset == NVME_CSTS)
+		*value = status_locked(controller);
+	else
+		status = NVME_INVALID_FIELD;
+	nvme_unlock(nvme_target_of(request->queue));
+	return status;
+}
+
+static void finish_shutdown(struct nvme_request *request)
+{
+	nvme_lock(nvme_target_of(request->queue));
+	request->queue->controller->shut_down = true;
+	nvme_unlock(nvme_target_of(request->queue));
+}
+
+enum nvme_status nvme_property_set(struct nvme_request *request)
+{
+	struct nvme_controller *controller = request->queue->controller;
+	uint32_t cc = request->command.property.value, old;
+	bool reset;
+
+	if (request->command.property.size ||
+	    request->command.property.offset != NVME_CC)
+		return NVME_INVALID_FIELD;
+
+	nvme_lock(nvme_target_of(request->queue));
+	old = controller->cc;
+	controller->cc = cc;
+	reset = old & ~cc & NVME_CC_ENABLE;
+	if ((old ^ cc) & NVME_CC_ENABLE) {
+		controller->ready = false;
+		controller->failed = !reset && cc & NVME_CC_CHOICES;
+		if (reset)
+			nvme_controller_reset_locked(controller);
+		else
+			nvme_fence_raise_locked(controller);
+	}
+	if (!(cc & NVME_CC_SHUTDOWN))
+		controller->shut_down = false;
+	nvme_unlock(nvme_target_of(request->queue));
+
+	if (reset)
+		nvme_event_abandon(request->queue);
+	if (cc & NVME_CC_SHUTDOWN)
+		return nvme_flush_all(request, finish_shutdown);
+	return NVME_SUCCESS;
+}

@@ -1,0 +1,191 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* A queue's life: added, connected, closed, stopped, drained, freed. */
+#include "base/log.h"
+#include "nvme/internal.h"
+
+#define CONNECT_PATIENCE_NS (10 * NS_PER_S)
+#define STALL_PATIENCE_NS (30 * NS_PER_S)
+#define DISCOVERY_PATIENCE_MS 120000
+
+void nvme_queue_poke_locked(struct nvme_queue *queue)
+{
+	loop_post(queue->loop, &queue->poke);
+}
+
+static void poked(struct task *task)
+{
+	struct nvme_queue *queue = container_of(task, struct nvme_queue, poke);
+	const char *must_close;
+	uint64_t fence;
+
+	nvme_lock(nvme_target_of(queue));
+	must_close = queue->must_close;
+	fence = queue->fence_asked;
+	nvme_unlock(nvme_target_of(queue));
+
+	/* One line for a controller is enough. */
+	if (must_close)
+		nvme_queue_close(queue, queue->id ? NULL : must_close);
+	nvme_fence_begin(queue, fence);
+	if (!queue->id && !queue->closing)
+		nvme_event_deliver(queue);
+}
+
+void nvme_queue_close(struct nvme_queue *queue, const char *reason)
+{
+	char peer[ADDRESS_TEXT];
+
+	if (queue->closing)
+		return;
+	queue->closing = true;
+	loop_defer(queue->loop, &queue->wind_down);
+	if (reason)
+		log_limited("closing the connection from %s: %s",
+			    address_format(&queue->peer, peer), reason);
+}
+
+static void stop(struct nvme_queue *queue)
+{
+	queue->stopped = true;
+	queue->transport->queue_stop(queue);
+	nvme_buffer_abandon(queue);
+	if (!queue->controller || queue->id)
+		return;
+	nvme_event_abandon(queue);
+	nvme_lock(nvme_target_of(queue));
+	nvme_controller_end_locked(queue->controller,
+				   "its admin queue has gone");
+	nvme_unlock(nvme_target_of(queue));
+}
+
+/* Runs on closing, and again when the last request has been released. */
+static void wind_down(struct task *task)
+{
+	struct nvme_queue *queue =
+		container_of(task, struct nvme_queue, wind_down);
+	struct nvme_target *target = nvme_target_of(queue);
+
+	if (!queue->stopped)
+		stop(queue);
+	if (queue->active)
+		return;
+
+	nvme_lock(target);
+	if (queue->controller)
+		nvme_controller_detach_locked(queue);
+	loop_unpost(queue->loop, &queue->poke);
+	target->queue_count--;
+	pthread_cond_broadcast(&target->drained);
+	nvme_unlock(target);
+
+	loop_undefer(queue->loop, &queue->wind_down);
+	TAILQ_REMOVE(&queue->group->queues, queue, group_link);
+	queue->transport->queue_free(queue);
+}
+
+static void start(struct task *task)
+{
+	struct nvme_queue *queue = container_of(task, struct nvme_queue, start);
+
+	TAILQ_INSERT_TAIL(&queue->group->queues, queue, group_link);
+	queue->deadline = now_ns() + CONNECT_PATIENCE_NS;
+	queue->transport->queue_start(queue);
+	/* No controller has it yet, so nobody else writes this. */
+	if (queue->must_close)
+		nvme_queue_close(queue, queue->must_close);
+}
+
+void nvme_queue_admit_early(struct nvme_target *target, const char *must_close)
+{
+	struct nvme_queue *queue;
+
+	nvme_lock(target);
+	target->admitting = true;
+	while ((queue = TAILQ_FIRST(&target->early_queues))) {
+		TAILQ_REMOVE(&target->early_queues, queue, group_link);
+		queue->must_close = must_close;
+		loop_post(queue->loop, &queue->start);
+	}
+	nvme_unlock(target);
+}
+
+static void assign(struct nvme_queue *queue, struct nvme_port *port,
+		   struct nvme_group *group)
+{
+	int transport = 0;
+
+	while (port->target->config.transports[transport] != port->transport)
+		transport++;
+	queue->transport = port->transport;
+	queue->group = group;
+	queue->loop = group->loop;
+	queue->group_context = group->contexts[transport];
+	queue->port_id = port->id;
+	queue->depth = NVME_ADMIN_DEPTH;
+	queue->flow_control = true;
+	queue->start.run = start;
+	queue->poke.run = poked;
+	queue->wind_down.run = wind_down;
+}
+
+bool nvme_queue_add(struct nvme_port *port, struct nvme_queue *queue)
+{
+	struct nvme_target *target = port->target;
+	char peer[ADDRESS_TEXT];
+	bool has_room;
+
+	nvme_lock(target);
+	has_room = target->queue_count < target->config.max_queues;
+	if (has_room) {
+		target->queue_count++;
+		assign(queue, port,
+		       &target->groups[target->next_group++ %
+				       target->group_count]);
+		if (target->admitting)
+			loop_post(queue->loop, &queue->start);
+		else
+			TAILQ_INSERT_TAIL(&target->early_queues, queue,
+					  group_link);
+	}
+	nvme_unlock(target);
+	if (!has_room)
+		log_limited(
+			"refusing %s: there are %u connections already (see --max-connections)",
+			address_format(&queue->peer, peer),
+			target->config.max_queues);
+	return has_room;
+}
+
+static void check_keep_alive(struct nvme_queue *admin, uint64_t now)
+{
+	struct nvme_controller *controller = admin->controller;
+	uint64_t patience_ms = controller->keep_alive_ms;
+
+	if (!patience_ms && nvme_is_discovery(controller->subsystem))
+		patience_ms = DISCOVERY_PATIENCE_MS;
+	/* Other threads report what they heard up to a tick late. */
+	if (patience_ms &&
+	    now > controller->last_heard +
+			    (patience_ms + NVME_TICK_MS) * NS_PER_MS)
+		nvme_queue_close(admin, "its keep-alive timer expired");
+}
+
+void nvme_queue_tick(struct nvme_queue *queue, uint64_t now)
+{
+	if (!queue->controller) {
+		if (now > queue->deadline)
+			nvme_queue_close(queue, "it did not connect in time");
+		return;
+	}
+	if (queue->heard)
+		queue->controller->last_heard = now;
+	if (!queue->id)
+		check_keep_alive(queue, now);
+
+	if (queue->advanced || queue->executing || !queue->buffers)
+		queue->deadline = now + STALL_PATIENCE_NS;
+	else if (now > queue->deadline)
+		nvme_queue_close(queue, "it holds buffers and moves no data");
+	queue->heard = false;
+	queue->advanced = false;
+}

@@ -1,0 +1,153 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* A command's way: submit, buffer, fetch, execute, complete, release. */
+#include <string.h>
+
+#include "nvme/internal.h"
+
+static void respond(struct nvme_request *request, enum nvme_status status)
+{
+	struct nvme_completion *completion = &request->completion;
+	struct nvme_queue *queue = request->queue;
+	bool may_retry = status == NVME_TRANSIENT_ERROR ||
+			 status == NVME_CONNECT_BUSY ||
+			 status == NVME_INTERNAL_ERROR;
+
+	if (queue->closing) {
+		nvme_request_release(request);
+		return;
+	}
+	completion->id = request->command.id;
+	completion->queue_id = queue->id;
+	completion->queue_head =
+		queue->flow_control ? queue->head : NVME_NO_FLOW_CONTROL_HEAD;
+	completion->status = status << NVME_STATUS_SHIFT;
+	if (status) {
+		completion->status |= may_retry ? 0 : NVME_DO_NOT_RETRY;
+		nvme_log_error(request);
+	} else if (nvme_direction(&request->command) == NVME_TO_HOST) {
+		request->reply_length = request->length;
+	}
+	queue->transport->respond(request);
+}
+
+static enum nvme_status screen(const struct nvme_request *request)
+{
+	const struct nvme_command *command = &request->command;
+	const struct nvme_queue *queue = request->queue;
+	bool fabrics = command->opcode == NVME_FABRICS;
+
+	if (!queue->controller &&
+	    !(fabrics && command->fabrics_type == NVME_CONNECT))
+		return NVME_SEQUENCE_ERROR;
+	if (nvme_direction(command) == NVME_BOTH_WAYS)
+		return fabrics ? NVME_INVALID_FIELD : NVME_INVALID_OPCODE;
+	if (command->flags & NVME_FLAGS_FUSED ||
+	    request->length > NVME_MAX_TRANSFER)
+		return NVME_INVALID_FIELD;
+	/* No admin command takes more, and it would cost memory to find out. */
+	if (!queue->id && nvme_direction(command) == NVME_TO_CONTROLLER &&
+	    request->length > queue->transport->slot_size)
+		return NVME_SGL_LENGTH_INVALID;
+	return NVME_SUCCESS;
+}
+
+void nvme_request_submit(struct nvme_request *request, enum nvme_status status)
+{
+	struct nvme_queue *queue = request->queue;
+
+	queue->active++;
+	queue->heard = true;
+	if (++queue->head >= queue->depth)
+		queue->head = 0;
+	request->source = NVME_IN_SLOT;
+	request->reply_length = 0;
+	request->completion.result = 0;
+	if (nvme_direction(&request->command) == NVME_NO_DATA)
+		request->length = 0;
+
+	status = status ?: screen(request);
+	if (status || queue->closing)
+		respond(request, status);
+	else if (request->data || !request->length)
+		nvme_request_execute(request, NVME_SUCCESS);
+	else
+		nvme_buffer_get(request);
+}
+
+void nvme_request_proceed(struct nvme_request *request)
+{
+	if (!request->data)
+		respond(request, NVME_INTERNAL_ERROR);
+	else if (nvme_direction(&request->command) == NVME_TO_CONTROLLER)
+		request->queue->transport->fetch(request);
+	else
+		nvme_request_execute(request, NVME_SUCCESS);
+}
+
+static enum nvme_status run_fabrics(struct nvme_request *request)
+{
+	switch (request->command.fabrics_type) {
+	case NVME_CONNECT:
+		return nvme_connect(request);
+	case NVME_PROPERTY_GET:
+		return request->queue->id ? NVME_INVALID_FIELD :
+					    nvme_property_get(request);
+	case NVME_PROPERTY_SET:
+		return request->queue->id ? NVME_INVALID_FIELD :
+					    nvme_property_set(request);
+	default:
+		return NVME_INVALID_FIELD;
+	}
+}
+
+static enum nvme_status run(struct nvme_request *request)
+{
+	if (request->command.opcode == NVME_FABRICS)
+		return run_fabrics(request);
+	if (request->queue->id)
+		return nvme_run_io(request);
+	/* Fresh pages are zero, and would cost memory to touch. */
+	if (nvme_direction(&request->command) == NVME_TO_HOST &&
+	    request->length && request->source != NVME_IN_PAGES)
+		memset(request->data, 0, request->length);
+	return nvme_run_admin(request);
+}
+
+void nvme_request_execute(struct nvme_request *request, enum nvme_status status)
+{
+	struct nvme_queue *queue = request->queue;
+
+	if (status || queue->closing) {
+		respond(request, status);
+		return;
+	}
+	queue->executing++;
+	request->fence = queue->fence_begun;
+	status = run(request);
+	if (status != NVME_PENDING)
+		nvme_request_complete(request, status);
+}
+
+void nvme_request_complete(struct nvme_request *request,
+			   enum nvme_status status)
+{
+	struct nvme_queue *queue = request->queue;
+
+	queue->executing--;
+	/* A host that sees a completion skips its next Keep Alive. */
+	queue->heard = true;
+	if (request->fence != queue->fence_begun && !--queue->fenced)
+		nvme_fence_drained(queue);
+	respond(request, status);
+}
+
+void nvme_request_release(struct nvme_request *request)
+{
+	struct nvme_queue *queue = request->queue;
+
+	if (request->source != NVME_IN_SLOT)
+		nvme_buffer_put(request);
+	if (!--queue->active && queue->closing)
+		loop_defer(queue->loop, &queue->wind_down);
+	queue->transport->recycle(request);
+}

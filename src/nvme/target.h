@@ -1,0 +1,200 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * The common layer as its owner sees it. One control thread makes every call
+ * here. It alone changes the configuration, under the target's lock, so it may
+ * read it without. No call waits for a host, and none waits long for a disk.
+ */
+#ifndef NVME_TARGET_H
+#define NVME_TARGET_H
+
+#include <pthread.h>
+#include <sched.h>
+
+#include "base/address.h"
+#include "proto/nvme.h"
+#include "volume/volume.h"
+
+#define NVME_MAX_GROUPS 256
+#define NVME_MAX_SUBSYSTEMS 1024
+#define NVME_MAX_NAMESPACES 1024 /* in a subsystem */
+#define NVME_MAX_HOSTS 1024 /* in a subsystem */
+#define NVME_MAX_PORTS 256
+#define NVME_MAX_IO_QUEUES 128 /* of a controller */
+#define NVME_MAX_DEPTH 256
+#define NVME_MAX_TRANSFER MIB
+
+struct nvme_controller;
+struct nvme_group;
+struct nvme_namespace_use;
+struct nvme_transport;
+
+struct nvme_target_config {
+	const struct nvme_transport *const *transports; /* ends with NULL */
+	cpu_set_t cpus; /* a poll group for each; if none, one that may roam */
+	size_t pool_size; /* of each poll group */
+	unsigned int max_queues;
+};
+
+/* An address that one transport listens on, for any number of subsystems. */
+struct nvme_port {
+	struct nvme_target *target;
+	const struct nvme_transport *transport;
+	struct address address;
+	uint32_t id; /* never reused, so queues can outlive the port */
+	unsigned int listeners;
+	bool closed;
+	struct loop *loop; /* where it accepts */
+	void *context; /* the transport's */
+	TAILQ_ENTRY(nvme_port) link;
+};
+
+struct nvme_listener {
+	struct nvme_port *port;
+	TAILQ_ENTRY(nvme_listener) link;
+};
+
+struct nvme_host {
+	char nqn[NVME_NQN_MAX + 1];
+	TAILQ_ENTRY(nvme_host) link;
+};
+
+/* Identifiers left at zero are derived, the same on every start. */
+struct nvme_namespace_config {
+	uint32_t id;
+	uuid_t uuid, nguid;
+	uint64_t eui64; /* in the order of its bytes on the wire */
+};
+
+struct nvme_namespace {
+	struct nvme_namespace_config config;
+	struct volume *volume;
+	struct nvme_namespace_use *uses; /* one for each poll group */
+	unsigned int draining_groups;
+};
+
+struct nvme_subsystem_config {
+	char nqn[NVME_NQN_MAX + 1];
+	char serial[21], model[41];
+	bool allow_any_host;
+	uint32_t max_namespaces;
+	uint32_t first_controller_id, last_controller_id;
+};
+
+struct nvme_subsystem {
+	struct nvme_target *target;
+	struct nvme_subsystem_config config;
+	TAILQ_HEAD(, nvme_host) hosts;
+	TAILQ_HEAD(, nvme_listener) listeners;
+	/* By ID less one. Poll groups read these without the lock. */
+	_Atomic(struct nvme_namespace *) namespaces[NVME_MAX_NAMESPACES];
+	TAILQ_ENTRY(nvme_subsystem) link;
+
+	/* Poll groups change these, so everyone needs the lock. */
+	TAILQ_HEAD(, nvme_controller) controllers;
+	uint32_t next_controller_id;
+	unsigned int references;
+};
+
+struct nvme_target {
+	struct nvme_target_config config;
+	struct nvme_group *groups;
+	unsigned int group_count;
+
+	/* Covers configuration and controllers. Successful I/O never takes it. */
+	pthread_mutex_t lock;
+	pthread_cond_t drained; /* a queue or a namespace has gone */
+	TAILQ_HEAD(, nvme_subsystem) subsystems;
+	struct nvme_subsystem *discovery; /* also the first in that list */
+	TAILQ_HEAD(, nvme_port) ports;
+	uint32_t last_port_id;
+	uint64_t discovery_generation;
+	uint64_t last_fence;
+	unsigned int queue_count, next_group;
+	bool admitting;
+	TAILQ_HEAD(, nvme_queue) early_queues; /* added before that */
+};
+
+struct nvme_target *nvme_target_create(const struct nvme_target_config *config,
+				       struct error *error);
+/*
+ * Connections wait until this is called. A host that met a half-restored target
+ * would be told that its subsystem or namespace is gone, and give up for good.
+ */
+void nvme_target_admit(struct nvme_target *target);
+/* Waits for running I/O however long it takes; volumes are free afterwards. */
+void nvme_target_destroy(struct nvme_target *target);
+const struct nvme_transport *nvme_transport_find(struct nvme_target *target,
+						 const char *name,
+						 struct error *error);
+
+struct nvme_subsystem *nvme_subsystem_find(struct nvme_target *target,
+					   const char *nqn);
+struct nvme_subsystem *
+nvme_subsystem_create(struct nvme_target *target,
+		      const struct nvme_subsystem_config *config,
+		      struct error *error);
+void nvme_subsystem_delete(struct nvme_subsystem *subsystem);
+
+/* Hosts that lose access are disconnected. */
+struct nvme_host *nvme_host_find(struct nvme_subsystem *subsystem,
+				 const char *nqn);
+struct nvme_host *nvme_host_add(struct nvme_subsystem *subsystem,
+				const char *nqn, struct error *error);
+void nvme_host_remove(struct nvme_subsystem *subsystem, struct nvme_host *host);
+void nvme_allow_any_host(struct nvme_subsystem *subsystem, bool allow);
+
+/* These take the address in the form that the transport's resolve() gives. */
+struct nvme_listener *nvme_listener_find(struct nvme_subsystem *subsystem,
+					 const struct nvme_transport *transport,
+					 const struct address *address);
+struct nvme_listener *nvme_listener_add(struct nvme_subsystem *subsystem,
+					const struct nvme_transport *transport,
+					const struct address *address,
+					struct error *error);
+void nvme_listener_remove(struct nvme_subsystem *subsystem,
+			  struct nvme_listener *listener);
+
+static inline struct nvme_namespace *
+nvme_namespace_find(struct nvme_subsystem *subsystem, uint32_t id)
+{
+	if (!id || id > NVME_MAX_NAMESPACES)
+		return NULL;
+	return atomic_load_explicit(&subsystem->namespaces[id - 1],
+				    memory_order_acquire);
+}
+
+/* The one with the lowest ID above @id, or NULL. */
+struct nvme_namespace *nvme_namespace_after(struct nvme_subsystem *subsystem,
+					    uint32_t id);
+
+#define nvme_for_each_namespace(ns, subsystem)                               \
+	for (struct nvme_namespace *ns = nvme_namespace_after(subsystem, 0); \
+	     ns; ns = nvme_namespace_after(subsystem, ns->config.id))
+
+struct nvme_namespace *
+nvme_namespace_add(struct nvme_subsystem *subsystem, struct volume *volume,
+		   const struct nvme_namespace_config *config,
+		   struct error *error);
+/* If the disk is stuck, this returns with the volume still claimed. */
+void nvme_namespace_remove(struct nvme_subsystem *subsystem,
+			   struct nvme_namespace *ns);
+/* Publishes a size that the volume has made room for, and tells hosts. */
+void nvme_volume_grew(struct nvme_target *target, struct volume *volume,
+		      uint64_t size);
+
+struct nvme_queue_report {
+	uint16_t controller_id, queue_id;
+	unsigned int io_queues; /* of the controller */
+	unsigned int group;
+	const char *host_nqn, *transport;
+	const uint8_t *host_id;
+	const struct address *local, *peer;
+};
+
+/* Calls @report for each connected queue, with the target's lock held. */
+void nvme_report_queues(struct nvme_subsystem *subsystem,
+			void (*report)(const struct nvme_queue_report *queue,
+				       void *context),
+			void *context);
+
+#endif

@@ -1,0 +1,151 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * The common layer as a transport sees it.
+ *
+ * A queue stays on one poll group's thread, which makes every call about it or
+ * its requests. The transport owns their memory. A request is the common
+ * layer's from nvme_request_submit() until fetch() or respond() hands it back,
+ * and ends with nvme_request_release(), which is called exactly once by
+ * whichever side holds it.
+ *
+ * A transport that is not a fabric makes up the Connect and Property commands.
+ */
+#ifndef NVME_TRANSPORT_H
+#define NVME_TRANSPORT_H
+
+#include "base/pool.h"
+#include "nvme/target.h"
+#include "proto/identify.h"
+#include "proto/log_page.h"
+
+#define NVME_MAX_TRANSPORTS 8
+
+struct nvme_queue;
+struct nvme_request;
+
+struct nvme_transport {
+	const char *name; /* as in URIs */
+	/* For the discovery log; a type of zero keeps a transport out of it. */
+	enum nvme_transport_type type;
+	uint8_t address_subtype[16];
+	/* Data that fits a request's slot needs no other buffer. */
+	uint32_t slot_size; /* at least NVME_PAGE */
+
+	/* Control thread: puts an address in its one comparable form. */
+	int (*resolve)(struct address *address, int family,
+		       struct error *error);
+	/* On the port's loop. listen() fills in a port number of zero. */
+	int (*listen)(struct nvme_port *port, struct error *error);
+	void (*stop_listen)(struct nvme_port *port);
+
+	/* Optional, on the control thread, for each of a subsystem's ports. */
+	int (*listen_associate)(struct nvme_port *port,
+				struct nvme_subsystem *subsystem,
+				struct error *error);
+	void (*subsystem_add_ns)(struct nvme_port *port,
+				 struct nvme_subsystem *subsystem, uint32_t id);
+	void (*subsystem_remove_ns)(struct nvme_port *port,
+				    struct nvme_subsystem *subsystem,
+				    uint32_t id);
+	/* Optional: states how commands describe data. */
+	void (*cdata_init)(struct nvme_controller_data *data);
+
+	/* Optional, while the group's thread is not running. */
+	void *(*poll_group_create)(struct nvme_group *group);
+	void (*poll_group_destroy)(void *context);
+
+	/* On failure, close the queue; stop and free follow as always. */
+	void (*queue_start)(struct nvme_queue *queue);
+	/* Submits every command that has reached this machine already. */
+	void (*queue_catch_up)(struct nvme_queue *queue);
+	/* Cuts the host off from our memory, then releases what it holds. */
+	void (*queue_stop)(struct nvme_queue *queue);
+	void (*queue_free)(struct nvme_queue *queue);
+
+	/* Fills request->data from the host, then calls nvme_request_execute(). */
+	void (*fetch)(struct nvme_request *request);
+	/* Sends reply_length bytes of request->data, then the completion. */
+	void (*respond)(struct nvme_request *request);
+	/* The request is free for the next command. */
+	void (*recycle)(struct nvme_request *request);
+};
+
+enum nvme_buffer_source { NVME_IN_SLOT, NVME_IN_POOL, NVME_IN_PAGES };
+
+struct nvme_request {
+	/* The transport sets these before it submits. */
+	struct nvme_queue *queue;
+	void *slot; /* aligned to NVME_PAGE */
+	struct nvme_command command;
+	uint32_t length; /* of the data, as the host describes it */
+	void *data; /* in the slot if it came with the command, or NULL */
+
+	/* For the transport to read. */
+	enum nvme_buffer_source source;
+	uint32_t reply_length;
+	struct nvme_completion completion;
+
+	/* The rest is the common layer's. */
+	TAILQ_ENTRY(nvme_request) link;
+	struct nvme_namespace_use *use;
+	uint64_t fence; /* the queue's latest when execution began */
+	struct volume_io io;
+	/* For a command that takes several volume operations. */
+	uint32_t step;
+	enum nvme_status first_failure;
+	enum nvme_status (*next_step)(struct nvme_request *request,
+				      enum nvme_status last);
+	void (*after_flush)(struct nvme_request *request);
+};
+
+TAILQ_HEAD(nvme_request_list, nvme_request);
+
+struct nvme_queue {
+	/* The transport sets these before it adds the queue. */
+	struct address local, peer;
+
+	/* For the transport to read. */
+	const struct nvme_transport *transport;
+	struct nvme_group *group;
+	struct loop *loop;
+	void *group_context; /* from poll_group_create() */
+	uint16_t depth; /* the most commands that the host may have open */
+	uint16_t active; /* submitted and not released */
+	bool flow_control;
+	bool closing;
+
+	/* The rest is the common layer's. */
+	uint16_t id, head;
+	uint32_t port_id;
+	struct nvme_controller *controller;
+	struct task start, wind_down;
+	bool stopped;
+	TAILQ_ENTRY(nvme_queue) group_link;
+
+	uint64_t deadline; /* to connect, or to move buffered data */
+	bool heard, advanced; /* since the last tick */
+	unsigned int executing, buffers;
+	unsigned int fenced; /* executing since before fence_begun */
+	uint64_t fence_begun;
+
+	/* Under the target's lock: how other threads reach the queue. */
+	struct task poke;
+	const char *must_close;
+	uint64_t fence_asked, fence_passed;
+	TAILQ_ENTRY(nvme_queue) controller_link;
+};
+
+/* On the port's loop. If this refuses, the queue is still the transport's. */
+bool nvme_queue_add(struct nvme_port *port, struct nvme_queue *queue);
+/* Safe from any callback: stop and free come later. NULL logs nothing. */
+void nvme_queue_close(struct nvme_queue *queue, const char *reason);
+/* Where every buffer whose source is NVME_IN_POOL lies. */
+const struct pool *nvme_group_pool(const struct nvme_group *group);
+
+/* A status other than success completes the command without running it. */
+void nvme_request_submit(struct nvme_request *request, enum nvme_status status);
+void nvme_request_execute(struct nvme_request *request,
+			  enum nvme_status status);
+void nvme_request_release(struct nvme_request *request);
+
+#endif

@@ -1,0 +1,94 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* What Identify returns. Fields that we neither set nor read are padding. */
+#ifndef PROTO_IDENTIFY_H
+#define PROTO_IDENTIFY_H
+
+#include "proto/nvme.h"
+
+enum nvme_identify_kind {
+	NVME_IDENTIFY_NAMESPACE = 0,
+	NVME_IDENTIFY_CONTROLLER = 1,
+	NVME_IDENTIFY_ACTIVE_LIST = 2,
+	NVME_IDENTIFY_DESCRIPTORS = 3,
+	NVME_IDENTIFY_COMMAND_SET = 6,
+};
+
+#define NVME_CMIC_MANY_PORTS (1u << 0)
+#define NVME_CMIC_MANY_CONTROLLERS (1u << 1)
+#define NVME_CTRATT_LONG_HOST_ID (1u << 0)
+#define NVME_CTRATT_TRAFFIC_KEEPS_ALIVE (1u << 6)
+#define NVME_LPA_SMART_PER_NAMESPACE (1u << 0)
+#define NVME_LPA_EFFECTS (1u << 1)
+#define NVME_LPA_OFFSETS (1u << 2)
+#define NVME_ONCS_DATASET (1u << 2)
+#define NVME_ONCS_WRITE_ZEROES (1u << 3)
+#define NVME_VWC_PRESENT (1u << 0)
+#define NVME_VWC_FLUSH_ALL (3u << 1)
+#define NVME_SGLS_SUPPORTED (1u << 0)
+#define NVME_SGLS_KEYED (1u << 2)
+#define NVME_SGLS_OFFSETS (1u << 20)
+#define NVME_SGLS_TRANSPORT (1u << 21)
+
+enum nvme_controller_type {
+	NVME_IO_CONTROLLER = 1,
+	NVME_DISCOVERY_CONTROLLER = 2,
+};
+
+/* Names are the specification's, as nvme-cli prints them. */
+struct nvme_controller_data {
+	uint16_t vid, ssvid;
+	char sn[20], mn[40], fr[8];
+	uint8_t rab, ieee[3], cmic, mdts;
+	uint16_t cntlid;
+	uint32_t ver, rtd3r, rtd3e, oaes, ctratt;
+	uint8_t unused100[11];
+	uint8_t cntrltype;
+	uint8_t unused112[144];
+	uint16_t oacs;
+	uint8_t acl, aerl, frmw, lpa, elpe;
+	uint8_t unused263[57];
+	uint16_t kas;
+	uint8_t unused322[190];
+	uint8_t sqes, cqes;
+	uint16_t maxcmd;
+	uint32_t nn;
+	uint16_t oncs, fuses;
+	uint8_t fna, vwc;
+	uint8_t unused526[10];
+	uint32_t sgls;
+	uint8_t unused540[228];
+	char subnqn[NVME_NQN_FIELD];
+	uint8_t unused1024[768];
+	uint32_t ioccsz, iorcsz; /* in units of 16 bytes */
+	uint16_t icdoff;
+	uint8_t fcatt, msdbd;
+	uint8_t unused1804[2292];
+};
+
+#define NVME_NMIC_SHARED 1u
+#define NVME_NSATTR_READ_ONLY 1u
+
+struct nvme_namespace_data {
+	uint64_t nsze, ncap, nuse;
+	uint8_t nsfeat, nlbaf, flbas, mc, dpc, dps, nmic;
+	uint8_t unused31[68];
+	uint8_t nsattr;
+	uint8_t unused100[4];
+	uint8_t nguid[16], eui64[8];
+	struct {
+		uint16_t ms;
+		uint8_t lbads, rp;
+	} lbaf[64];
+	uint8_t unused384[3712];
+};
+
+enum nvme_descriptor_type {
+	NVME_DESCRIPTOR_EUI64 = 1,
+	NVME_DESCRIPTOR_NGUID = 2,
+	NVME_DESCRIPTOR_UUID = 3,
+};
+
+static_assert(sizeof(struct nvme_controller_data) == NVME_PAGE, "layout");
+static_assert(sizeof(struct nvme_namespace_data) == NVME_PAGE, "layout");
+
+#endif

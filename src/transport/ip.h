@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* What transports with IP addresses and command capsules have in common. */
+#ifndef TRANSPORT_IP_H
+#define TRANSPORT_IP_H
+
+#include "nvme/transport.h"
+
+/* A transport's resolve(): names become numbers, and the port has a default. */
+int ip_resolve(struct address *address, int family, struct error *error);
+void capsule_describe(struct nvme_controller_data *data, uint32_t data_size);
+/* Points the request at its share of the @size bytes that its slot received. */
+enum nvme_status capsule_locate_data(struct nvme_request *request,
+				     uint32_t size);
+
+#endif

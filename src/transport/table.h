@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+#ifndef TRANSPORT_TABLE_H
+#define TRANSPORT_TABLE_H
+
+#include "nvme/transport.h"
+
+/* Every transport of this build, then NULL. */
+extern const struct nvme_transport *const transport_table[];
+
+extern const struct nvme_transport tcp_transport, rdma_transport;
+
+#endif

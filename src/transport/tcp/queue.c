@@ -1,0 +1,209 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* A connection's socket, from accepting it to closing it. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "transport/table.h"
+#include "transport/tcp/tcp.h"
+
+/* Closing at once could reset the connection before the host learns why. */
+#define LINGER_MS 2000
+/* Sent without waiting for the round's end, so the host can work meanwhile. */
+#define EAGER_BYTES (64 * KIB)
+
+/* Hosts reset their connections as a matter of course. */
+static void close_for_errno(struct tcp_queue *queue, int code)
+{
+	bool ordinary = code == ECONNRESET || code == EPIPE;
+
+	nvme_queue_close(&queue->base, ordinary ? NULL : strerror(code));
+}
+
+static void flush(struct tcp_queue *queue)
+{
+	int result = pdu_flush(&queue->writer, queue->watch.fd);
+	bool blocked = result == -EAGAIN;
+
+	if (result && !blocked)
+		close_for_errno(queue, -result);
+	else if (!result && queue->terminating)
+		shutdown(queue->watch.fd, SHUT_WR);
+	if (blocked != queue->blocked)
+		loop_rewatch(queue->base.loop, &queue->watch,
+			     EPOLLIN | (blocked ? EPOLLOUT : 0));
+	queue->blocked = blocked;
+}
+
+static void flush_task(struct task *task)
+{
+	flush(container_of(task, struct tcp_queue, flush));
+}
+
+void tcp_send(struct tcp_queue *queue, struct pdu_out *out)
+{
+	if (queue->terminating)
+		return;
+	pdu_queue(&queue->writer, out);
+	if (queue->blocked)
+		return;
+	if (queue->writer.unsent >= EAGER_BYTES && out->sent)
+		flush(queue);
+	else
+		loop_defer(queue->base.loop, &queue->flush);
+}
+
+static void linger_over(struct ticker *ticker)
+{
+	nvme_queue_close(&container_of(ticker, struct tcp_queue, linger)->base,
+			 NULL);
+}
+
+static void terminate(struct tcp_queue *queue)
+{
+	char peer[ADDRESS_TEXT];
+
+	log_limited("closing the connection from %s: it sent %s",
+		    address_format(&queue->base.peer, peer),
+		    pdu_fault_text(queue->reader.fault));
+	pdu_queue_termination(&queue->writer, &queue->termination,
+			      &queue->reader);
+	queue->terminating = true;
+	queue->linger.tick = linger_over;
+	if (loop_start_ticker(queue->base.loop, &queue->linger, LINGER_MS,
+			      &(struct error){}))
+		nvme_queue_close(&queue->base, NULL);
+	flush(queue);
+}
+
+static ssize_t receive(struct tcp_queue *queue)
+{
+	ssize_t received = pdu_receive(&queue->reader, queue->watch.fd,
+				       queue->base.group_context);
+
+	if (!received)
+		nvme_queue_close(&queue->base, NULL);
+	else if (received < 0 && errno != EAGAIN)
+		close_for_errno(queue, errno);
+	else if (queue->reader.fault && !queue->terminating &&
+		 !queue->base.closing)
+		terminate(queue);
+	return received;
+}
+
+static void socket_ready(struct watch *watch, uint32_t events)
+{
+	struct tcp_queue *queue = container_of(watch, struct tcp_queue, watch);
+
+	if (events & EPOLLOUT)
+		flush(queue);
+	if (events & ~EPOLLOUT && !queue->base.closing)
+		receive(queue);
+}
+
+static void queue_catch_up(struct nvme_queue *base)
+{
+	struct tcp_queue *queue = to_tcp_queue(base);
+	ssize_t received = 1;
+	int waiting = 0;
+
+	ioctl(queue->watch.fd, FIONREAD, &waiting);
+	for (; waiting > 0 && received > 0; waiting -= received)
+		received = receive(queue);
+}
+
+static void queue_start(struct nvme_queue *base)
+{
+	struct tcp_queue *queue = to_tcp_queue(base);
+
+	queue->memory = pages_map(sizeof(*queue->memory));
+	if (!queue->memory || loop_watch(base->loop, &queue->watch, EPOLLIN))
+		close_for_errno(queue, errno);
+}
+
+static void queue_stop(struct nvme_queue *base)
+{
+	struct tcp_queue *queue = to_tcp_queue(base);
+
+	if (queue->terminating)
+		loop_stop_ticker(base->loop, &queue->linger);
+	loop_undefer(base->loop, &queue->flush);
+	loop_unwatch(base->loop, &queue->watch);
+	close(queue->watch.fd);
+	for (unsigned int i = 0; i < queue->requests_made; i++) {
+		struct tcp_request *request = &queue->memory->requests[i];
+
+		if (request->state != TCP_ELSEWHERE)
+			nvme_request_release(&request->base);
+	}
+}
+
+static void queue_free(struct nvme_queue *base)
+{
+	struct tcp_queue *queue = to_tcp_queue(base);
+
+	pages_unmap(queue->memory, sizeof(*queue->memory));
+	free(queue);
+}
+
+static void note_addresses(struct nvme_queue *queue, int fd)
+{
+	struct sockaddr_storage address;
+	struct sockaddr *generic = (struct sockaddr *)&address;
+
+	if (!getsockname(fd, generic, &(socklen_t){ sizeof(address) }))
+		address_from_socket(&queue->local, generic);
+	if (!getpeername(fd, generic, &(socklen_t){ sizeof(address) }))
+		address_from_socket(&queue->peer, generic);
+}
+
+void tcp_adopt(struct nvme_port *port, int fd)
+{
+	struct tcp_queue *queue = calloc(1, sizeof(*queue));
+
+	if (queue) {
+		queue->watch = (struct watch){ socket_ready, fd };
+		queue->flush.run = flush_task;
+		queue->reader.begin = tcp_pdu_begin;
+		queue->reader.end = tcp_pdu_end;
+		pdu_writer_init(&queue->writer);
+		note_addresses(&queue->base, fd);
+		if (nvme_queue_add(port, &queue->base))
+			return;
+	}
+	free(queue);
+	close(fd);
+}
+
+static void describe(struct nvme_controller_data *data)
+{
+	capsule_describe(data, TCP_SLOT_SIZE);
+	data->sgls |= NVME_SGLS_TRANSPORT;
+}
+
+static void *make_scratch(struct nvme_group *group)
+{
+	return malloc(PDU_SCRATCH);
+}
+
+const struct nvme_transport tcp_transport = {
+	.name = "tcp",
+	.type = NVME_OVER_TCP,
+	.slot_size = TCP_SLOT_SIZE,
+	.resolve = ip_resolve,
+	.listen = tcp_listen,
+	.stop_listen = tcp_stop_listen,
+	.cdata_init = describe,
+	.poll_group_create = make_scratch,
+	.poll_group_destroy = free,
+	.queue_start = queue_start,
+	.queue_catch_up = queue_catch_up,
+	.queue_stop = queue_stop,
+	.queue_free = queue_free,
+	.fetch = tcp_fetch,
+	.respond = tcp_respond,
+	.recycle = tcp_recycle,
+};

@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * NVMe/TCP. A connection is always read, even while its commands wait for
+ * buffers or its answers for the socket: each command that the host may send
+ * has a slot, and other data comes only when we ask for it.
+ */
+#ifndef TRANSPORT_TCP_H
+#define TRANSPORT_TCP_H
+
+#include "proto/pdu.h"
+#include "transport/ip.h"
+
+#define TCP_SLOT_SIZE PDU_ADMIN_CAPSULE_DATA
+
+enum tcp_request_state { TCP_ELSEWHERE, TCP_FETCHING, TCP_RESPONDING };
+
+struct tcp_request {
+	struct nvme_request base;
+	enum tcp_request_state state;
+	bool asked; /* the R2T has left */
+	bool damaged;
+	uint32_t fetched;
+	struct pdu_out transfer, response;
+	SLIST_ENTRY(tcp_request) link;
+};
+
+struct tcp_memory {
+	char slots[NVME_MAX_DEPTH][TCP_SLOT_SIZE];
+	struct tcp_request requests[NVME_MAX_DEPTH]; /* by transfer tag */
+};
+
+struct tcp_queue {
+	struct nvme_queue base;
+	struct watch watch;
+	bool greeted, blocked;
+
+	/* Touched only as deep as the host really queues. */
+	struct tcp_memory *memory;
+	unsigned int requests_made;
+	SLIST_HEAD(, tcp_request) free_requests;
+
+	struct pdu_reader reader;
+	struct tcp_request *incoming; /* what the reader is filling */
+	struct pdu_writer writer;
+	struct task flush;
+	struct pdu_out greeting, termination;
+	bool terminating;
+	struct ticker linger;
+};
+
+static inline struct tcp_queue *to_tcp_queue(struct nvme_queue *queue)
+{
+	return container_of(queue, struct tcp_queue, base);
+}
+
+static inline struct tcp_request *to_tcp_request(struct nvme_request *request)
+{
+	return container_of(request, struct tcp_request, base);
+}
+
+/* listener.c */
+int tcp_listen(struct nvme_port *port, struct error *error);
+void tcp_stop_listen(struct nvme_port *port);
+
+/* queue.c: takes over a connected, non-blocking socket. */
+void tcp_adopt(struct nvme_port *port, int fd);
+void tcp_send(struct tcp_queue *queue, struct pdu_out *out);
+
+/* exchange.c */
+void *tcp_pdu_begin(struct pdu_reader *reader);
+void tcp_pdu_end(struct pdu_reader *reader, bool intact);
+void tcp_fetch(struct nvme_request *base);
+void tcp_respond(struct nvme_request *base);
+void tcp_recycle(struct nvme_request *base);
+
+#endif

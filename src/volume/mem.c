@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* A volume in memory, which is taken as blocks are first written. */
+#include <errno.h>
+#include <liburing.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "volume/kinds.h"
+
+/* Other threads' page faults wait while the kernel drops one step. */
+#define DROP_STEP (256 * MIB)
+
+struct mem_volume {
+	struct volume volume;
+	/* Address space for the largest size, so that growing moves nothing. */
+	char *base;
+	size_t reserved;
+	size_t page;
+};
+
+static struct mem_volume *to_mem(struct volume *volume)
+{
+	return container_of(volume, struct mem_volume, volume);
+}
+
+static uint64_t drop_length(const struct volume_io *io)
+{
+	uint64_t left = io->length - io->progress;
+
+	return rounddown(MIN(left, DROP_STEP), to_mem(io->volume)->page);
+}
+
+static char *position(const struct volume_io *io)
+{
+	return to_mem(io->volume)->base + io->offset + io->progress;
+}
+
+static void prepare_drop(struct ring_op *op, struct io_uring_sqe *sqe)
+{
+	struct volume_io *io = container_of(op, struct volume_io, op);
+
+	io_uring_prep_madvise(sqe, position(io), drop_length(io),
+			      MADV_DONTNEED);
+}
+
+static void continue_clearing(struct volume_io *io)
+{
+	if (drop_length(io)) {
+		loop_submit(io->loop, &io->op);
+		return;
+	}
+	memset(position(io), 0, io->length - io->progress);
+	io->done(io, 0);
+}
+
+static void dropped(struct ring_op *op, int result)
+{
+	struct volume_io *io = container_of(op, struct volume_io, op);
+
+	if (result < 0) {
+		io->done(io, result);
+		return;
+	}
+	io->progress += drop_length(io);
+	continue_clearing(io);
+}
+
+/* Whole pages go back to the system, and then read as zeroes. */
+static void clear(struct volume_io *io)
+{
+	uint64_t head =
+		roundup(io->offset, to_mem(io->volume)->page) - io->offset;
+
+	head = MIN(head, io->length);
+	memset(position(io), 0, head);
+	io->progress = head;
+	io->op.prepare = prepare_drop;
+	io->op.done = dropped;
+	continue_clearing(io);
+}
+
+static void mem_submit(struct volume_io *io)
+{
+	switch (io->action) {
+	case VOLUME_READ:
+		memcpy(io->data, position(io), io->length);
+		break;
+	case VOLUME_WRITE:
+		memcpy(position(io), io->data, io->length);
+		break;
+	case VOLUME_ZERO:
+	case VOLUME_DISCARD:
+		clear(io);
+		return;
+	case VOLUME_FLUSH:
+		break;
+	}
+	io->done(io, 0);
+}
+
+static int mem_grow(struct volume *volume, uint64_t size, struct error *error)
+{
+	struct mem_volume *mem = to_mem(volume);
+
+	if (size > mem->reserved)
+		return fail(
+			error, ENOMEM,
+			"the size is more than this machine's %zu MiB of memory",
+			mem->reserved / MIB);
+	if (mprotect(mem->base, size, PROT_READ | PROT_WRITE))
+		return fail_errno(error, "cannot get that much memory");
+	return 0;
+}
+
+static int mem_close(struct volume *volume, struct error *error)
+{
+	struct mem_volume *mem = to_mem(volume);
+
+	munmap(mem->base, mem->reserved);
+	free(mem);
+	return 0;
+}
+
+static const struct volume_ops mem_ops = {
+	.submit = mem_submit,
+	.grow = mem_grow,
+	.close = mem_close,
+};
+
+struct volume *volume_open_mem(struct volume_config *config,
+			       struct error *error)
+{
+	struct mem_volume *mem = calloc(1, sizeof(*mem));
+
+	if (!mem) {
+		fail_memory(error);
+		return NULL;
+	}
+	mem->volume.ops = &mem_ops;
+	mem->page = sysconf(_SC_PAGESIZE);
+	mem->reserved = sysconf(_SC_PHYS_PAGES) * mem->page;
+	mem->base = mmap(NULL, mem->reserved, PROT_NONE,
+			 MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (mem->base == MAP_FAILED) {
+		fail_errno(error,
+			   "cannot reserve address space (see ulimit -v)");
+		free(mem);
+		return NULL;
+	}
+	madvise(mem->base, mem->reserved, MADV_HUGEPAGE);
+	return &mem->volume;
+}

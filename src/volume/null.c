@@ -1,0 +1,37 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* Drops writes and reads as zeroes, for measuring the layers above. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "volume/kinds.h"
+
+static void null_submit(struct volume_io *io)
+{
+	if (io->action == VOLUME_READ)
+		memset(io->data, 0, io->length);
+	io->done(io, 0);
+}
+
+static int null_close(struct volume *volume, struct error *error)
+{
+	free(volume);
+	return 0;
+}
+
+static const struct volume_ops null_ops = {
+	.submit = null_submit,
+	.close = null_close,
+};
+
+struct volume *volume_open_null(struct volume_config *config,
+				struct error *error)
+{
+	struct volume *volume = calloc(1, sizeof(*volume));
+
+	if (!volume) {
+		fail_memory(error);
+		return NULL;
+	}
+	volume->ops = &null_ops;
+	return volume;
+}

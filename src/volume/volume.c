@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <errno.h>
+#include <inttypes.h>
+
+#include "base/log.h"
+#include "volume/kinds.h"
+
+#define DEFAULT_BLOCK_SIZE 512
+
+static const struct {
+	const char *name;
+	struct volume *(*open)(struct volume_config *config,
+			       struct error *error);
+} kinds[] = {
+	[VOLUME_MEM] = { "mem", volume_open_mem },
+	[VOLUME_NULL] = { "null", volume_open_null },
+	[VOLUME_FILE] = { "file", volume_open_file },
+};
+
+const char *volume_kind_name(enum volume_kind kind)
+{
+	return kind < ARRAY_SIZE(kinds) ? kinds[kind].name : NULL;
+}
+
+static int check_size(const struct volume_config *config, uint64_t size,
+		      struct error *error)
+{
+	uint32_t block_size = config->block_size ?: DEFAULT_BLOCK_SIZE;
+
+	if (!size || size % block_size || size > INT64_MAX)
+		return fail(
+			error, EINVAL,
+			"the size, %" PRIu64
+			" bytes, is not a positive multiple of the %u-byte block",
+			size, block_size);
+	return 0;
+}
+
+int volume_reserve(struct volume *volume, uint64_t size, struct error *error)
+{
+	if (check_size(&volume->config, size, error))
+		return error->code;
+	if (size < volume->size)
+		return fail(error, EINVAL,
+			    "a volume cannot shrink, and this one has %" PRIu64
+			    " bytes",
+			    (uint64_t)volume->size);
+	return volume->ops->grow ? volume->ops->grow(volume, size, error) : 0;
+}
+
+static int settle_size(struct volume *volume, struct error *error)
+{
+	const struct volume_config *config = &volume->config;
+	uint64_t size = config->size, tail;
+
+	if ((size || !volume->ops->measure) &&
+	    volume_reserve(volume, size, error))
+		return error->code;
+	if (volume->ops->measure && volume->ops->measure(volume, &size, error))
+		return error->code;
+	if (size < config->block_size)
+		return fail(
+			error, EINVAL,
+			"%s is smaller than one block; give it a size first",
+			config->path);
+	tail = size % config->block_size;
+	if (tail)
+		log_line("%s: the last %" PRIu64
+			 " bytes are less than a block, and are not served",
+			 config->path, tail);
+	volume->size = size - tail;
+	return 0;
+}
+
+struct volume *volume_open(const struct volume_config *config,
+			   struct error *error)
+{
+	struct volume_config settled = *config;
+	struct volume *volume;
+
+	if (config->block_size && config->block_size != 512 &&
+	    config->block_size != 4096) {
+		fail(error, EINVAL,
+		     "the block size must be 512 or 4096, not %u",
+		     config->block_size);
+		return NULL;
+	}
+	/* Before a file is created for it. */
+	if (config->size && check_size(config, config->size, error))
+		return NULL;
+	volume = kinds[config->kind].open(&settled, error);
+	if (!volume)
+		return NULL;
+	settled.block_size = settled.block_size ?: DEFAULT_BLOCK_SIZE;
+	volume->config = settled;
+	if (settle_size(volume, error)) {
+		volume_close(volume, &(struct error){});
+		return NULL;
+	}
+	return volume;
+}
+
+int volume_close(struct volume *volume, struct error *error)
+{
+	return volume->ops->close(volume, error);
+}

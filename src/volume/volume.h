@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * A volume is an array of blocks. The control thread opens, grows and closes
+ * it, and may block; any poll group submits I/O, and never does.
+ */
+#ifndef VOLUME_VOLUME_H
+#define VOLUME_VOLUME_H
+
+#include <limits.h>
+#include <stdatomic.h>
+#include <uuid/uuid.h>
+
+#include "base/loop.h"
+
+#define VOLUME_NAME_MAX 63
+
+enum volume_kind { VOLUME_MEM, VOLUME_NULL, VOLUME_FILE };
+enum volume_caching { VOLUME_CACHING_AUTO, VOLUME_CACHED, VOLUME_DIRECT };
+
+/* What to open. Zero stands for the default throughout. */
+struct volume_config {
+	enum volume_kind kind;
+	char name[VOLUME_NAME_MAX + 1];
+	char path[PATH_MAX];
+	uint64_t size; /* a file is created or extended to it */
+	uint32_t block_size;
+	bool read_only;
+	enum volume_caching caching;
+	uuid_t uuid;
+};
+
+enum volume_action {
+	VOLUME_READ,
+	VOLUME_WRITE,
+	VOLUME_FLUSH,
+	VOLUME_ZERO,
+	VOLUME_DISCARD, /* a hint: the blocks may keep their data */
+};
+
+/* Whole blocks inside the volume; data is aligned to a block. */
+struct volume_io {
+	enum volume_action action;
+	bool durable; /* on stable storage before done() */
+	uint64_t offset, length;
+	char *data;
+	struct loop *loop;
+	/* With 0 or -errno, on that loop, maybe before submitting returns. */
+	void (*done)(struct volume_io *io, int result);
+
+	/* The volume's, until then. */
+	struct volume *volume;
+	struct ring_op op;
+	uint64_t progress;
+};
+
+struct volume_ops {
+	void (*submit)(struct volume_io *io);
+	/* Optional: makes room for a larger size. */
+	int (*grow)(struct volume *volume, uint64_t size, struct error *error);
+	/* Optional: the storage's size now, which others may have changed. */
+	int (*measure)(struct volume *volume, uint64_t *size,
+		       struct error *error);
+	/* Flushes and frees, even if it fails. */
+	int (*close)(struct volume *volume, struct error *error);
+};
+
+struct volume {
+	const struct volume_ops *ops;
+	_Atomic uint64_t size; /* never shrinks */
+	/* Set while a namespace has it, or may still have I/O running on it. */
+	atomic_bool claimed;
+	struct volume_config config; /* with the block size settled */
+	TAILQ_ENTRY(volume) link; /* for its owner */
+};
+
+/* KIND:ARGUMENT[,OPTION...], as on the command line. */
+int volume_parse(const char *text, struct volume_config *config,
+		 struct error *error);
+/* Makes the path absolute, and the same however its directory was spelled. */
+int volume_set_path(struct volume_config *config, const char *path,
+		    struct error *error);
+const char *volume_kind_name(enum volume_kind kind);
+
+struct volume *volume_open(const struct volume_config *config,
+			   struct error *error);
+int volume_close(struct volume *volume, struct error *error);
+/* Checks a new size and makes room for it; the caller then publishes it. */
+int volume_reserve(struct volume *volume, uint64_t size, struct error *error);
+
+static inline void volume_submit(struct volume *volume, struct volume_io *io)
+{
+	io->volume = volume;
+	io->progress = 0;
+	volume->ops->submit(io);
+}
+
+#endif
