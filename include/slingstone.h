@@ -20,7 +20,10 @@ extern "C" {
 
 struct slingstone_device;
 
-/* Zero stands for the default. Later versions only append fields. */
+/*
+ * Zero stands for the default. Later versions only append fields, and a library
+ * that does not know one refuses it with -E2BIG unless it is zero.
+ */
 struct slingstone_options {
 	size_t size; /* sizeof(struct slingstone_options) */
 	unsigned int
@@ -30,12 +33,14 @@ struct slingstone_options {
 
 /* Later versions only append fields. */
 struct slingstone_info {
+	size_t size; /* of this structure, in the library that runs */
 	uint64_t bytes; /* when the device was opened */
 	uint32_t block_size;
 	uint32_t max_transfer; /* bytes in one read or write */
 	uint32_t depth; /* as granted */
 	uint32_t namespace_id;
 	uint32_t read_only;
+	uint32_t reserved;
 };
 
 #define SLINGSTONE_ERROR_SIZE 1024
@@ -43,6 +48,7 @@ struct slingstone_info {
 /*
  * Connects to tcp://HOST[:PORT]/NQN[?OPTION&...] and waits until it is ready.
  * The options are nsid=N (default: the first), hostnqn=NQN, hdgst and ddgst.
+ * In an NQN, %XX stands for a byte.
  *
  * @options may be NULL. So may @error; if it is not, it has room for
  * SLINGSTONE_ERROR_SIZE bytes, and on failure says why.
@@ -56,7 +62,8 @@ int slingstone_open(const char *uri, const struct slingstone_options *options,
  */
 void slingstone_close(struct slingstone_device *device);
 
-const struct slingstone_info *slingstone_info(struct slingstone_device *device);
+const struct slingstone_info *
+slingstone_get_info(struct slingstone_device *device);
 
 /* Describes the latest failure, until the next call on the device. */
 const char *slingstone_error(struct slingstone_device *device);
@@ -94,8 +101,11 @@ int slingstone_flush(struct slingstone_device *device,
 		     slingstone_callback *done, void *context);
 
 /*
- * Sends and receives. Returns the number of callbacks made, waiting up to
- * @timeout_ms for the first; -1 waits as long as anything is in flight.
+ * Sends and receives, and returns the number of callbacks made. It waits up to
+ * @timeout_ms for the first, or without limit if that is -1, but returns 0 at
+ * once if nothing is in flight. It may also return 0 early. Not for use in a
+ * callback. Keep polling while anything is in flight: a target that is short of
+ * buffers drops a host that leaves its transfers half done.
  *
  * If the connection is lost, everything in flight is called back with the
  * error, which this and every later call then returns. Open the device again.

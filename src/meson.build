@@ -16,8 +16,9 @@ target_needs = host_needs + [
   dependency('threads')]
 target_flags = []
 target_sources = files(
-  'base/log.c', 'base/loop.c', 'base/pool.c',
-  'volume/file.c', 'volume/file_io.c', 'volume/mem.c', 'volume/null.c',
+  'base/files.c', 'base/log.c', 'base/loop.c', 'base/pool.c', 'base/worker.c',
+  'volume/file.c', 'volume/file_io.c', 'volume/file_sync.c',
+  'volume/mem.c', 'volume/null.c',
   'volume/spec.c', 'volume/volume.c',
   'nvme/access.c', 'nvme/admin.c', 'nvme/buffer.c', 'nvme/connect.c',
   'nvme/controller.c', 'nvme/discovery.c', 'nvme/event.c', 'nvme/features.c',

@@ -63,6 +63,9 @@ int uri_parse(const char *text, struct uri *uri, struct error *error)
 	     !take(&rest, "", uri->query, sizeof(uri->query))))
 		return fail(error, ENAMETOOLONG, "'%.80s...' is too long",
 			    text);
+	/* As a browser's address bar leaves it. */
+	if (*uri->path && uri->path[strlen(uri->path) - 1] == '/')
+		uri->path[strlen(uri->path) - 1] = '\0';
 	for (char *c = uri->scheme; *c; c++)
 		*c = tolower((unsigned char)*c);
 	return 0;

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include <ctype.h>
+#include <poll.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/log.h"
 
@@ -39,6 +41,9 @@ void log_limited(const char *format, ...)
 	uint64_t now = now_ns() / NS_PER_S, earlier;
 	va_list args;
 
+	/* A reader that has stalled must not stall a poll group. */
+	if (poll(&(struct pollfd){ STDERR_FILENO, POLLOUT }, 1, 0) < 1)
+		return;
 	if (atomic_exchange(&second, now) != now)
 		lines = 0;
 	earlier = lines++;

@@ -284,6 +284,16 @@ void loop_stop(struct loop *loop)
 	loop->stopped = true;
 }
 
+static void stop(void *loop)
+{
+	loop_stop(loop);
+}
+
+void loop_call_stop(struct loop *loop)
+{
+	loop_call(loop, stop, loop);
+}
+
 static int fail_ring(struct error *error, int code)
 {
 	if (code == EPERM || code == ENOSYS)

@@ -60,6 +60,7 @@ void loop_post(struct loop *loop, struct task *task);
 void loop_unpost(struct loop *loop, struct task *task);
 /* From another thread, which waits for the function to return. */
 void loop_call(struct loop *loop, void (*function)(void *), void *argument);
+void loop_call_stop(struct loop *loop);
 
 int loop_start_ticker(struct loop *loop, struct ticker *ticker,
 		      unsigned int period_ms, struct error *error);

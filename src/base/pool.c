@@ -67,13 +67,20 @@ void pool_destroy(struct pool *pool)
 	*pool = (struct pool){};
 }
 
+size_t pool_cost(size_t length)
+{
+	size_t cost = POOL_UNIT;
+
+	while (cost < length)
+		cost *= 2;
+	return cost;
+}
+
 void *pool_get(struct pool *pool, size_t length)
 {
 	struct pool_unit *unit;
-	int wanted = 0, order;
+	int wanted = __builtin_ctzl(pool_cost(length) / POOL_UNIT), order;
 
-	while ((size_t)POOL_UNIT << wanted < length)
-		wanted++;
 	for (order = wanted; order < POOL_ORDERS; order++) {
 		if (!LIST_EMPTY(&pool->free[order]))
 			break;

@@ -22,6 +22,8 @@ struct pool {
 /* @size is a multiple of POOL_LARGEST. Memory is touched only when used. */
 int pool_init(struct pool *pool, size_t size, struct error *error);
 void pool_destroy(struct pool *pool);
+/* What a buffer of this length takes from the pool. */
+size_t pool_cost(size_t length);
 /* NULL if no free buffer is large enough. */
 void *pool_get(struct pool *pool, size_t length);
 void pool_put(struct pool *pool, void *buffer);

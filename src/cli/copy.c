@@ -12,6 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/files.h"
 #include "base/parse.h"
 #include "cli/cli.h"
 #include "cli/progress.h"
@@ -52,6 +53,8 @@ struct copy {
 	const struct slingstone_info *info;
 	const char *path;
 	int fd;
+	bool stream; /* it may block for long, so nothing is left in flight */
+	bool replace; /* a regular file that we opened to write */
 	struct chunk chunks[CHUNKS];
 	unsigned int chunk_count;
 	size_t chunk_size;
@@ -89,6 +92,13 @@ static int await(struct chunk *chunk)
 	return chunk->copy->error->code;
 }
 
+static int await_all(struct copy *copy)
+{
+	for (unsigned int i = 0; i < copy->chunk_count; i++)
+		await(&copy->chunks[i]);
+	return copy->error->code;
+}
+
 static struct chunk *chunk_at(struct copy *copy, uint64_t offset)
 {
 	return &copy->chunks[offset / copy->chunk_size % copy->chunk_count];
@@ -100,6 +110,8 @@ static ssize_t read_fully(struct copy *copy, char *data, size_t length)
 	size_t filled = 0;
 	ssize_t got = 1;
 
+	if (copy->stream && await_all(copy))
+		return copy->error->code;
 	while (filled < length && got) {
 		got = TEMP_FAILURE_RETRY(
 			read(copy->fd, data + filled, length - filled));
@@ -113,6 +125,8 @@ static ssize_t read_fully(struct copy *copy, char *data, size_t length)
 
 static int write_fully(struct copy *copy, const char *data, size_t length)
 {
+	if (copy->stream && await_all(copy))
+		return copy->error->code;
 	while (length) {
 		ssize_t put = TEMP_FAILURE_RETRY(write(copy->fd, data, length));
 
@@ -123,13 +137,6 @@ static int write_fully(struct copy *copy, const char *data, size_t length)
 		length -= put;
 	}
 	return 0;
-}
-
-static int await_all(struct copy *copy)
-{
-	for (unsigned int i = 0; i < copy->chunk_count; i++)
-		await(&copy->chunks[i]);
-	return copy->error->code;
 }
 
 /* The rest of the file's last block keeps what the namespace has there. */
@@ -155,8 +162,10 @@ static int complete_block(struct copy *copy, struct chunk *chunk,
 static int too_large(struct copy *copy)
 {
 	return fail(copy->error, ENOSPC,
-		    "%s is larger than the namespace's %" PRIu64 " bytes",
-		    copy->path, copy->info->bytes);
+		    "%s is larger than the namespace's %" PRIu64 " bytes; %s",
+		    copy->path, copy->info->bytes,
+		    copy->progress.done ? "the namespace is overwritten" :
+					  "nothing was written");
 }
 
 static int upload_chunk(struct copy *copy, struct chunk *chunk, uint64_t offset)
@@ -223,11 +232,9 @@ static int download(struct copy *copy)
 {
 	uint64_t total = MIN(copy->info->bytes, size_limit), requested = 0;
 	size_t window = copy->chunk_count * copy->chunk_size;
-	struct stat status;
 
-	if (fstat(copy->fd, &status))
-		return fail_errno(copy->error, "cannot use %s", copy->path);
-	if (S_ISBLK(status.st_mode) && file_size(copy->fd) < total)
+	if (!copy->replace && !copy->stream && copy->fd != STDOUT_FILENO &&
+	    file_size(copy->fd) < total)
 		return fail(copy->error, ENOSPC,
 			    "%s is smaller than the namespace", copy->path);
 	progress_start(&copy->progress, total, quiet);
@@ -239,41 +246,47 @@ static int download(struct copy *copy)
 			if (request_chunk(copy, requested))
 				return copy->error->code;
 		}
-		if (await(chunk) ||
-		    write_fully(copy, chunk->data, chunk->length))
+		if (await(chunk))
+			return copy->error->code;
+		/* Not before a read has worked; and a failed copy is short. */
+		if (!offset && copy->replace && ftruncate(copy->fd, 0))
+			return fail_errno(copy->error, "cannot write %s",
+					  copy->path);
+		if (write_fully(copy, chunk->data, chunk->length))
 			return copy->error->code;
 		progress_add(&copy->progress, chunk->length);
 	}
-	/* Only now: until the first read has worked, the old file is whole. */
-	if (S_ISREG(status.st_mode) && copy->fd != STDOUT_FILENO &&
-	    ftruncate(copy->fd, total))
-		return fail_errno(copy->error, "cannot write %s", copy->path);
 	if (fsync(copy->fd) && errno != EINVAL)
 		return fail_errno(copy->error, "cannot flush %s", copy->path);
-	return 0;
+	return copy->replace ? flush_folder_of(copy->path, copy->error) : 0;
 }
 
 static int open_file(struct copy *copy, bool inward)
 {
+	bool named = strcmp(copy->path, "-");
 	struct stat status;
 
-	if (!strcmp(copy->path, "-")) {
-		copy->fd = inward ? STDOUT_FILENO : STDIN_FILENO;
-		return 0;
-	}
-	copy->fd =
-		open(copy->path, inward ? O_WRONLY | O_CREAT : O_RDONLY, 0666);
-	if (copy->fd < 0)
-		return fail_errno(copy->error, "cannot open %s", copy->path);
-	if (!fstat(copy->fd, &status) && S_ISDIR(status.st_mode))
+	copy->fd = inward ? STDOUT_FILENO : STDIN_FILENO;
+	if (named && inward)
+		copy->fd = open_claimed(copy->path, O_WRONLY | O_CREAT, true,
+					copy->error);
+	else if (named)
+		copy->fd = open(copy->path, O_RDONLY);
+	if (copy->fd < 0 || fstat(copy->fd, &status))
+		return copy->error->code ?:
+			       fail_errno(copy->error, "cannot open %s",
+					  copy->path);
+	if (S_ISDIR(status.st_mode))
 		return fail(copy->error, EISDIR, "%s is a directory",
 			    copy->path);
+	copy->stream = !S_ISREG(status.st_mode) && !S_ISBLK(status.st_mode);
+	copy->replace = named && inward && S_ISREG(status.st_mode);
 	return 0;
 }
 
 static int run_copy(struct copy *copy, bool inward, char **memory)
 {
-	copy->info = slingstone_info(copy->device);
+	copy->info = slingstone_get_info(copy->device);
 	copy->chunk_count = MIN(CHUNKS, copy->info->depth);
 	copy->chunk_size = MIN(CHUNK_SIZE, copy->info->max_transfer);
 	if (!inward && copy->info->read_only)
@@ -312,10 +325,15 @@ static int copy_data(char **operands, struct error *error)
 
 static int option(int key, const char *value, struct error *error)
 {
-	if (key == 's')
-		return parse_size(value, &size_limit, error);
-	quiet = true;
-	return 0;
+	if (key == 'q') {
+		quiet = true;
+		return 0;
+	}
+	if (parse_size(value, &size_limit, error))
+		return error->code;
+	return size_limit ?
+		       0 :
+		       fail(error, EINVAL, "leave it out to copy everything");
 }
 
 const struct command copy_command = {

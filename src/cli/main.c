@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "cli/cli.h"
@@ -71,7 +73,10 @@ static int run(const struct command *command, int argc, char **argv)
 			 command->name);
 		return EXIT_USAGE;
 	}
-	if (!result && command->run(argv + optind, &error)) {
+	result = result ? 0 : command->run(argv + optind, &error);
+	if (!result && fflush(stdout))
+		result = fail_errno(&error, "cannot write the output");
+	if (result) {
 		log_line("%s", error.text);
 		return EXIT_FAILURE;
 	}
@@ -81,7 +86,13 @@ static int run(const struct command *command, int argc, char **argv)
 int main(int argc, char **argv)
 {
 	const char *name = argv[1];
+	int spare;
 
+	/* Or a socket or volume of ours could become standard output. */
+	while ((spare = open("/dev/null", O_RDONLY)) >= 0 &&
+	       spare <= STDERR_FILENO)
+		;
+	close(spare);
 	/* Both are reported as errors instead. */
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);

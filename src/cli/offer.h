@@ -3,6 +3,8 @@
 #ifndef CLI_OFFER_H
 #define CLI_OFFER_H
 
+#include <json-c/json.h>
+
 #include "control/control.h"
 
 struct words {
@@ -15,7 +17,9 @@ struct offer {
 	struct words volumes, listeners, hosts;
 };
 
-/* Adds what restored state lacks, so that the same command line works again. */
+/* Checks the volumes' syntax, and describes the offer for the saved state. */
+struct json_object *offer_describe(const struct offer *offer,
+				   struct error *error);
 int offer_apply(const struct offer *offer, struct control *control,
 		struct error *error);
 /* For every listener, the command that connects a host to it. */

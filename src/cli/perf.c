@@ -180,7 +180,8 @@ static int measure(struct run *run)
 	}
 	for (size_t i = 0; i < words; i++)
 		data[i] = next_random(run);
-	run->positions = slingstone_info(run->device)->bytes / settings.size;
+	run->positions =
+		slingstone_get_info(run->device)->bytes / settings.size;
 	start = now_ns();
 	run->end = start + (uint64_t)(settings.seconds * NS_PER_S);
 	for (unsigned int i = 0; i < settings.depth; i++) {
@@ -205,7 +206,7 @@ static int perf(char **operands, struct error *error)
 
 	error->code =
 		slingstone_open(operands[0], &wanted, &run.device, error->text);
-	if (!error->code && !check_fit(slingstone_info(run.device), error))
+	if (!error->code && !check_fit(slingstone_get_info(run.device), error))
 		measure(&run);
 	slingstone_close(run.device);
 	return error->code;

@@ -207,11 +207,28 @@ static void rescan(struct ticker *ticker)
 		control_rescan_volume(control, volume, &(struct error){});
 }
 
+static int restore_or_apply(struct control *control, struct state *state,
+			    struct error *error)
+{
+	struct json_object *asked = NULL;
+	int restored;
+
+	if (settings.offer.nqn) {
+		asked = offer_describe(&settings.offer, error);
+		if (!asked)
+			return error->code;
+	}
+	restored = state ? state_restore(state, control, asked, error) : 0;
+	json_object_put(asked);
+	if (restored || !settings.offer.nqn)
+		return MIN(restored, 0);
+	return offer_apply(&settings.offer, control, error);
+}
+
 static int configure(struct control *control, struct state *state,
 		     struct error *error)
 {
-	if ((state && state_restore(state, control, error)) ||
-	    offer_apply(&settings.offer, control, error))
+	if (restore_or_apply(control, state, error))
 		return error->code;
 	if (!settings.rpc_path && TAILQ_EMPTY(&control->target->ports))
 		return fail(

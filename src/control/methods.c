@@ -6,7 +6,14 @@
 
 static int list_methods(struct call *call);
 
+/* Scripts wait with this. We take no request until we are ready. */
+static int wait_for_start(struct call *call)
+{
+	return READ_PARAMS(call->params, call->error, {});
+}
+
 static const struct method own_methods[] = {
+	{ "framework_wait_init", wait_for_start },
 	{ "rpc_get_methods", list_methods },
 	{},
 };

@@ -4,10 +4,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/files.h"
 #include "base/log.h"
 #include "control/methods.h"
 #include "control/state.h"
@@ -20,6 +20,8 @@
 struct state {
 	const char *directory;
 	int fd;
+	struct json_object *options; /* that the configuration began with */
+	bool changed; /* since then */
 };
 
 /* Returns the call's empty parameters. */
@@ -94,6 +96,9 @@ static struct json_object *record(struct control *control, const void *without)
 	struct volume *volume;
 
 	put_number(document, "version", FORMAT_VERSION);
+	json_object_object_add(document, "options",
+			       json_object_get(control->state->options));
+	put_flag(document, "changed", control->state->changed);
 	calls = put_array(document, "config");
 	TAILQ_FOREACH(volume, &control->volumes, link) {
 		struct json_object *call;
@@ -157,7 +162,11 @@ int state_follow(struct state *state, struct control *control,
 {
 	control->state = state;
 	control->save = write_state;
-	return control_save(control, NULL, error);
+	if (control_save(control, NULL, error))
+		return error->code;
+	/* True of whatever is saved next. */
+	state->changed = true;
+	return 0;
 }
 
 static int replay_call(struct control *control, struct json_object *entry,
@@ -175,21 +184,9 @@ static int replay_call(struct control *control, struct json_object *entry,
 	return 0;
 }
 
-static int replay(struct control *control, struct json_object *document,
+static int replay(struct control *control, struct json_object *calls,
 		  struct error *error)
 {
-	struct json_object *calls = json_object_object_get(document, "config");
-	int version = json_object_get_int(
-		json_object_object_get(document, "version"));
-
-	if (version > FORMAT_VERSION)
-		return fail(
-			error, EINVAL,
-			"it has format %d, from a later release; this one reads %d",
-			version, FORMAT_VERSION);
-	if (version < 1 || !json_object_is_type(calls, json_type_array))
-		return fail(error, EINVAL,
-			    "it lacks a version or a config list");
 	for (size_t i = 0; i < json_object_array_length(calls); i++) {
 		if (replay_call(control, json_object_array_get_idx(calls, i),
 				error))
@@ -198,12 +195,49 @@ static int replay(struct control *control, struct json_object *document,
 	return 0;
 }
 
+static int adopt(struct state *state, struct control *control,
+		 struct json_object *document, struct error *error)
+{
+	struct json_object *calls = json_object_object_get(document, "config");
+	struct json_object *options =
+		json_object_object_get(document, "options");
+	struct json_object *changed =
+		json_object_object_get(document, "changed");
+	int version = json_object_get_int(
+		json_object_object_get(document, "version"));
+
+	if (!document)
+		return fail(
+			error, EINVAL,
+			"it is not valid JSON in UTF-8 without a byte order mark");
+	if (version > FORMAT_VERSION)
+		return fail(
+			error, EINVAL,
+			"it has format %d, from a later release; this one reads %d",
+			version, FORMAT_VERSION);
+	if (version < 1 || !json_object_is_type(calls, json_type_array))
+		return fail(error, EINVAL,
+			    "it lacks a version or a config list");
+	state->changed = !changed || json_object_get_boolean(changed);
+	if (state->options && !json_object_equal(state->options, options)) {
+		if (!state->changed)
+			return 0;
+		return fail(
+			error, EEXIST,
+			"it was changed while a target ran, and did not begin with these options; leave out --nqn, --volume, --listen and --allow-host");
+	}
+	json_object_put(state->options);
+	state->options = json_object_get(options);
+	return replay(control, calls, error) ?: 1;
+}
+
 int state_restore(struct state *state, struct control *control,
-		  struct error *error)
+		  struct json_object *options, struct error *error)
 {
 	int fd = openat(state->fd, FILE_NAME, O_RDONLY | O_CLOEXEC), result;
 	struct json_object *document;
 
+	state->options = json_object_get(options);
 	if (fd < 0 && errno == ENOENT)
 		return 0;
 	if (fd < 0)
@@ -211,58 +245,46 @@ int state_restore(struct state *state, struct control *control,
 				  state->directory);
 	document = json_object_from_fd(fd);
 	close(fd);
-	result =
-		document ?
-			replay(control, document, error) :
-			fail(error, EINVAL,
-			     "it is not valid JSON in UTF-8 without a byte order mark");
+	result = adopt(state, control, document, error);
 	json_object_put(document);
-	if (result)
-		fail_within(error, "cannot restore %s/" FILE_NAME,
+	if (result < 0)
+		fail_within(error,
+			    "cannot restore %s/" FILE_NAME
+			    " (which you may edit or remove)",
 			    state->directory);
 	return result;
 }
 
-static int claim(struct state *state, struct error *error)
-{
-	const char *directory = state->directory;
-	bool made = !mkdir(directory, 0700);
-	int parent;
-
-	if (!made && errno != EEXIST)
-		return fail_errno(error, "cannot create %s", directory);
-	state->fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (state->fd < 0)
-		return fail_errno(error, "cannot open %s", directory);
-	if (flock(state->fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
-		return fail(error, EBUSY,
-			    "another target keeps its state in %s", directory);
-	parent = made ? openat(state->fd, "..", O_RDONLY | O_CLOEXEC) : -1;
-	if (parent >= 0) {
-		fsync(parent);
-		close(parent);
-	}
-	return 0;
-}
-
 struct state *state_open(const char *directory, struct error *error)
 {
-	struct state *state = malloc(sizeof(*state));
+	bool made = !mkdir(directory, 0700);
+	struct state *state;
+	int fd;
 
+	if (!made && errno != EEXIST) {
+		fail_errno(error, "cannot create %s", directory);
+		return NULL;
+	}
+	if (made && flush_folder_of(directory, error))
+		return NULL;
+	fd = open_claimed(directory, O_RDONLY | O_DIRECTORY, true, error);
+	if (fd < 0)
+		return NULL;
+	state = malloc(sizeof(*state));
 	if (!state) {
+		close(fd);
 		fail_memory(error);
 		return NULL;
 	}
-	*state = (struct state){ directory, -1 };
-	if (!claim(state, error))
-		return state;
-	state_close(state);
-	return NULL;
+	*state = (struct state){ directory, fd };
+	return state;
 }
 
 void state_close(struct state *state)
 {
-	if (state && state->fd >= 0)
-		close(state->fd);
+	if (!state)
+		return;
+	close(state->fd);
+	json_object_put(state->options);
 	free(state);
 }

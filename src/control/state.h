@@ -3,14 +3,21 @@
 #ifndef CONTROL_STATE_H
 #define CONTROL_STATE_H
 
+#include <json-c/json.h>
+
 #include "control/control.h"
 
 /* Creates the directory if need be, and keeps other targets out of it. */
 struct state *state_open(const char *directory, struct error *error);
 void state_close(struct state *state);
-/* Writes nothing, so a start that fails loses nothing. */
+/*
+ * @options describes what the command line asks to serve, or is NULL. Returns 1
+ * if the saved state stands in for that, and 0 if the options are to be applied.
+ * It fails rather than drop changes that were made while a target ran. It writes
+ * nothing, so a start that fails loses nothing.
+ */
 int state_restore(struct state *state, struct control *control,
-		  struct error *error);
+		  struct json_object *options, struct error *error);
 /* Saves now, and with each change from now on. */
 int state_follow(struct state *state, struct control *control,
 		 struct error *error);

@@ -21,14 +21,15 @@ static int create(struct call *call, const struct volume_config *config)
 
 static int create_sized(struct call *call, enum volume_kind kind)
 {
-	struct volume_config config = { .kind = kind, .block_size = 512 };
+	struct volume_config config = { .kind = kind };
 	uint64_t blocks;
 
 	if (READ_PARAMS(call->params, call->error, COMMON_PARAMS(config),
 			OPTIONAL("name", TEXT, config.name),
 			NEEDED("num_blocks", NUMBER, blocks)))
 		return call->error->code;
-	if (__builtin_mul_overflow(blocks, config.block_size, &config.size))
+	if (__builtin_mul_overflow(blocks, config.block_size ?: 512,
+				   &config.size))
 		return fail(call->error, EINVAL, "num_blocks is too large");
 	return create(call, &config);
 }
@@ -132,8 +133,8 @@ static int get_volumes(struct call *call)
 	char name[VOLUME_NAME_MAX + 1] = "";
 	struct volume *volume, *only = NULL;
 
-	if (READ_PARAMS(call->params, call->error,
-			OPTIONAL("name", TEXT, name)))
+	if (READ_PARAMS(call->params, call->error, OPTIONAL("name", TEXT, name),
+			IGNORED("timeout")))
 		return call->error->code;
 	if (*name) {
 		only = control_get_volume(call->control, name, call->error);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/parse.h"
@@ -11,11 +12,29 @@
 
 static const struct host_transport *const transports[] = { &host_tcp };
 
-static int set_nqn(char *field, const char *nqn, struct error *error)
+static int set_nqn(char *field, const char *escaped, struct error *error)
 {
+	char nqn[sizeof(((struct uri *)NULL)->query)], *end = nqn;
+
+	for (const char *c = escaped; *c; c++) {
+		char digits[] = { c[0] == '%' ? c[1] : 0, 0, 0 };
+
+		if (*c != '%') {
+			*end++ = *c;
+			continue;
+		}
+		digits[1] = digits[0] ? c[2] : 0;
+		if (strspn(digits, "0123456789abcdefABCDEF") != 2 ||
+		    !strcmp(digits, "00"))
+			return fail(error, EINVAL, "in '%s', write %% as %%25",
+				    escaped);
+		*end++ = strtol(digits, NULL, 16);
+		c += 2;
+	}
+	*end = '\0';
 	if (nvme_check_nqn(nqn, error))
 		return error->code;
-	snprintf(field, NVME_NQN_FIELD, "%s", nqn);
+	memcpy(field, nqn, end - nqn + 1);
 	return 0;
 }
 
@@ -74,6 +93,12 @@ static int apply_options(struct host_config *config,
 	if (options && options->size < sizeof(options->size))
 		return fail(error, EINVAL,
 			    "the options' size field is not set");
+	for (size_t i = sizeof(known); options && i < options->size; i++) {
+		if (((const char *)options)[i])
+			return fail(
+				error, E2BIG,
+				"an option is set that this version of the library lacks");
+	}
 	if (options)
 		memcpy(&known, options, MIN(options->size, sizeof(known)));
 	config->depth = known.depth ?: DEFAULT_DEPTH;

@@ -146,6 +146,7 @@ static int identify_namespace(struct slingstone_device *device)
 			&device->error, EOPNOTSUPP,
 			"namespace %u has metadata or an unusual block size",
 			info->namespace_id);
+	info->size = sizeof(*info);
 	info->block_size = 1u << shift;
 	info->bytes = data.nsze << shift;
 	info->read_only = data.nsattr & NVME_NSATTR_READ_ONLY;
@@ -220,7 +221,8 @@ void slingstone_close(struct slingstone_device *device)
 	free(device);
 }
 
-const struct slingstone_info *slingstone_info(struct slingstone_device *device)
+const struct slingstone_info *
+slingstone_get_info(struct slingstone_device *device)
 {
 	return &device->info;
 }

@@ -5,6 +5,8 @@
  */
 #include "nvme/internal.h"
 
+#define MAX_ADMIN_BUFFERS 4
+
 static struct nvme_pool_share *share_of(const struct nvme_queue *queue)
 {
 	return &queue->controller->shares[queue->group->index];
@@ -24,9 +26,19 @@ static bool take_from_pool(struct nvme_request *request)
 	if (!request->data)
 		return false;
 	request->source = NVME_IN_POOL;
-	share_of(queue)->held += request->length;
+	share_of(queue)->held += pool_cost(request->length);
 	queue->buffers++;
 	return true;
+}
+
+/* Past the limit the command fails, with leave to retry. */
+static void take_pages(struct nvme_request *request)
+{
+	if (request->queue->buffers == MAX_ADMIN_BUFFERS)
+		return;
+	request->data = pages_map(request->length);
+	request->source = NVME_IN_PAGES;
+	request->queue->buffers++;
 }
 
 void nvme_buffer_get(struct nvme_request *request)
@@ -37,8 +49,7 @@ void nvme_buffer_get(struct nvme_request *request)
 	if (request->length <= queue->transport->slot_size) {
 		request->data = request->slot;
 	} else if (!queue->id) {
-		request->data = pages_map(request->length);
-		request->source = NVME_IN_PAGES;
+		take_pages(request);
 	} else if (!TAILQ_EMPTY(&group->starved) || !within_share(queue) ||
 		   !take_from_pool(request)) {
 		TAILQ_INSERT_TAIL(&group->starved, request, link);
@@ -55,10 +66,12 @@ void nvme_feed_starved(struct task *task)
 		container_of(task, struct nvme_group, feed_starved);
 	struct nvme_request *request, *next;
 
+	group->exhausted = false;
 	TAILQ_FOREACH_SAFE(request, &group->starved, link, next) {
 		if (request->queue->closing || !within_share(request->queue))
 			continue;
-		if (!take_from_pool(request))
+		group->exhausted = !take_from_pool(request);
+		if (group->exhausted)
 			break;
 		TAILQ_REMOVE(&group->starved, request, link);
 		nvme_request_proceed(request);
@@ -70,13 +83,13 @@ void nvme_buffer_put(struct nvme_request *request)
 	struct nvme_queue *queue = request->queue;
 	struct nvme_group *group = queue->group;
 
+	queue->buffers--;
 	if (request->source == NVME_IN_PAGES) {
 		pages_unmap(request->data, request->length);
 		return;
 	}
 	pool_put(&group->pool, request->data);
-	share_of(queue)->held -= request->length;
-	queue->buffers--;
+	share_of(queue)->held -= pool_cost(request->length);
 	queue->advanced = true;
 	if (!TAILQ_EMPTY(&group->starved))
 		loop_defer(group->loop, &group->feed_starved);

@@ -56,6 +56,8 @@ static enum nvme_status connect_io_locked(struct nvme_request *request,
 		nvme_controller_find_locked(subsystem, data->controller_id);
 	struct nvme_queue *other;
 
+	/* It may just have expired, and the host should then start again. */
+	request->may_retry = !controller || controller->ended;
 	if (!controller || controller->ended ||
 	    controller->port_id != request->queue->port_id)
 		return bad(request, IN_DATA(controller_id));

@@ -5,7 +5,7 @@
  * from a second path, and may not have noticed that the old connection is dead.
  * So a controller becomes ready only when every command that had reached us on
  * any of that host's I/O queues has finished. Commands that still wait for data
- * need no fence: a host that has given up sends none.
+ * need no fence, provided that a host which gives up aborts its connection.
  */
 #include <string.h>
 

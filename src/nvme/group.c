@@ -95,11 +95,6 @@ void nvme_group_close_queues(struct nvme_group *group)
 		loop_call(group->loop, close_queues, group);
 }
 
-static void stop_loop(void *loop)
-{
-	loop_stop(loop);
-}
-
 void nvme_group_stop(struct nvme_group *group)
 {
 	const struct nvme_target_config *config = &group->target->config;
@@ -107,7 +102,7 @@ void nvme_group_stop(struct nvme_group *group)
 	if (!group->loop)
 		return;
 	if (group->running) {
-		loop_call(group->loop, stop_loop, group->loop);
+		loop_call_stop(group->loop);
 		pthread_join(group->thread, NULL);
 	}
 	for (int i = 0; config->transports[i]; i++) {

@@ -28,6 +28,7 @@ struct nvme_group {
 	struct nvme_request_list
 		starved; /* waiting for the pool, oldest first */
 	struct task feed_starved;
+	bool exhausted; /* one of them waits although it is within its share */
 };
 
 enum nvme_statistic {

@@ -4,6 +4,9 @@
 
 #include "nvme/internal.h"
 
+/* A volume may be locked while it discards, so other I/O runs in between. */
+#define DISCARD_STEP (1024 * MIB)
+
 static struct nvme_subsystem *subsystem_of(const struct nvme_request *request)
 {
 	return request->queue->controller->subsystem;
@@ -41,19 +44,34 @@ static enum nvme_status judge(struct nvme_namespace_use *use,
 	return NVME_SUCCESS;
 }
 
+static void take_next_step(struct task *task)
+{
+	struct nvme_request *request =
+		container_of(task, struct nvme_request, stepper);
+	struct nvme_namespace_use *use = request->use;
+	enum nvme_status status = request->next_step(request);
+
+	/* Only now, so that the step could use the namespace too. */
+	nvme_namespace_leave(use);
+	if (status != NVME_PENDING)
+		nvme_request_complete(request, status);
+}
+
 static void volume_done(struct volume_io *io, int result)
 {
 	struct nvme_request *request =
 		container_of(io, struct nvme_request, io);
-	struct nvme_namespace_use *use = request->use;
-	enum nvme_status status = judge(use, io, result);
+	enum nvme_status status = judge(request->use, io, result);
 
-	/* Before leaving, so that the next step may use the namespace too. */
-	if (request->next_step)
-		status = request->next_step(request, status);
-	nvme_namespace_leave(use);
-	if (status != NVME_PENDING)
+	if (!request->next_step) {
+		nvme_namespace_leave(request->use);
 		nvme_request_complete(request, status);
+		return;
+	}
+	request->first_failure = request->first_failure ?: status;
+	/* Deferred, or a volume that finishes at once would use up the stack. */
+	request->stepper = (struct task){ take_next_step };
+	loop_defer(io->loop, &request->stepper);
 }
 
 static enum nvme_status start(struct nvme_request *request,
@@ -111,20 +129,28 @@ static uint32_t range_count(const struct nvme_request *request)
 	return (request->command.dw10 & 0xff) + 1;
 }
 
-static enum nvme_status discard_next(struct nvme_request *request,
-				     enum nvme_status status)
+/* Uses the ranges up as it goes. */
+static enum nvme_status discard_next(struct nvme_request *request)
 {
-	const struct nvme_range *ranges = request->data;
+	struct nvme_namespace *ns = request->use->ns;
+	struct nvme_range *ranges = request->data, *range;
+	uint32_t blocks;
 
-	while (!status && !request->queue->closing &&
-	       request->step < range_count(request)) {
-		const struct nvme_range *range = &ranges[request->step++];
-
-		if (range->blocks)
-			return start(request, request->use->ns, VOLUME_DISCARD,
-				     range->first_block, range->blocks);
-	}
-	return status;
+	while (request->step < range_count(request) &&
+	       !ranges[request->step].blocks)
+		request->step++;
+	if (request->first_failure || request->queue->closing ||
+	    request->step == range_count(request))
+		return request->first_failure;
+	if (request->use->retired)
+		return NVME_INVALID_NAMESPACE;
+	range = &ranges[request->step];
+	blocks = MIN(range->blocks,
+		     DISCARD_STEP / ns->volume->config.block_size);
+	range->blocks -= blocks;
+	range->first_block += blocks;
+	return start(request, ns, VOLUME_DISCARD, range->first_block - blocks,
+		     blocks);
 }
 
 static enum nvme_status manage_dataset(struct nvme_request *request,
@@ -147,16 +173,15 @@ static enum nvme_status manage_dataset(struct nvme_request *request,
 	request->use = &ns->uses[request->queue->group->index];
 	request->step = 0;
 	request->next_step = discard_next;
-	return discard_next(request, NVME_SUCCESS);
+	request->first_failure = NVME_SUCCESS;
+	return discard_next(request);
 }
 
 /* One bad volume fails the command, but does not keep the rest unflushed. */
-static enum nvme_status flush_next(struct nvme_request *request,
-				   enum nvme_status status)
+static enum nvme_status flush_next(struct nvme_request *request)
 {
 	struct nvme_namespace *ns;
 
-	request->first_failure = request->first_failure ?: status;
 	while ((ns = nvme_namespace_after(subsystem_of(request),
 					  request->step))) {
 		request->step = ns->config.id;
@@ -175,7 +200,7 @@ enum nvme_status nvme_flush_all(struct nvme_request *request,
 	request->first_failure = NVME_SUCCESS;
 	request->after_flush = then;
 	request->next_step = flush_next;
-	return flush_next(request, NVME_SUCCESS);
+	return flush_next(request);
 }
 
 void nvme_list_io_effects(struct nvme_effects_log *log)

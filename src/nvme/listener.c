@@ -85,7 +85,7 @@ static struct nvme_port *get_port(struct nvme_target *target,
 		.transport = transport,
 		.address = *address,
 		.id = ++target->last_port_id,
-		.loop = target->groups[0].loop,
+		.loop = nvme_target_loop(target, 0),
 	};
 	loop_call(port->loop, start_listening, &call);
 	if (call.result) {

@@ -6,6 +6,7 @@
  * target's lock, or use it within one callback.
  */
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -73,15 +74,16 @@ static void announce_locked(struct nvme_subsystem *subsystem, uint32_t id)
  * the same identifier after a restart goes on writing.
  */
 static void derive_identifiers(struct nvme_namespace_config *config,
-			       const char *nqn,
-			       const struct volume_config *volume)
+			       const char *nqn, const struct volume *volume)
 {
-	char name[NVME_NQN_FIELD + PATH_MAX];
-	int length = snprintf(name, sizeof(name), "%s %s", nqn,
-			      *volume->path ? volume->path : volume->name);
+	const struct volume_config *opened = &volume->config;
+	char name[2 * NVME_NQN_FIELD + PATH_MAX];
+	int length = snprintf(name, sizeof(name), "%s %u %" PRIu64 " %s", nqn,
+			      opened->block_size, volume->birth,
+			      *opened->path ? opened->path : opened->name);
 
 	if (uuid_is_null(config->uuid))
-		uuid_copy(config->uuid, volume->uuid);
+		uuid_copy(config->uuid, opened->uuid);
 	if (uuid_is_null(config->uuid))
 		uuid_generate_sha1(config->uuid, *uuid_get_template("url"),
 				   name, length);
@@ -175,7 +177,7 @@ nvme_namespace_add(struct nvme_subsystem *subsystem, struct volume *volume,
 	struct nvme_namespace *ns;
 	struct nvme_listener *listener;
 
-	derive_identifiers(&settled, subsystem->config.nqn, &volume->config);
+	derive_identifiers(&settled, subsystem->config.nqn, volume);
 	if (check_unique(target, volume, &settled, error) ||
 	    choose_id(subsystem, &settled.id, error))
 		return NULL;

@@ -3,8 +3,10 @@
 #include "base/log.h"
 #include "nvme/internal.h"
 
-#define CONNECT_PATIENCE_NS (10 * NS_PER_S)
-#define STALL_PATIENCE_NS (30 * NS_PER_S)
+/* Linux opens all of its queues before it connects the first. */
+#define CONNECT_PATIENCE_NS (60 * NS_PER_S)
+/* Well below the time after which other hosts give up on their I/O. */
+#define STALL_PATIENCE_NS (5 * NS_PER_S)
 #define DISCOVERY_PATIENCE_MS 120000
 
 void nvme_queue_poke_locked(struct nvme_queue *queue)
@@ -88,7 +90,7 @@ static void start(struct task *task)
 	struct nvme_queue *queue = container_of(task, struct nvme_queue, start);
 
 	TAILQ_INSERT_TAIL(&queue->group->queues, queue, group_link);
-	queue->deadline = now_ns() + CONNECT_PATIENCE_NS;
+	queue->waiting_since = now_ns();
 	queue->transport->queue_start(queue);
 	/* No controller has it yet, so nobody else writes this. */
 	if (queue->must_close)
@@ -173,7 +175,7 @@ static void check_keep_alive(struct nvme_queue *admin, uint64_t now)
 void nvme_queue_tick(struct nvme_queue *queue, uint64_t now)
 {
 	if (!queue->controller) {
-		if (now > queue->deadline)
+		if (now > queue->waiting_since + CONNECT_PATIENCE_NS)
 			nvme_queue_close(queue, "it did not connect in time");
 		return;
 	}
@@ -183,9 +185,12 @@ void nvme_queue_tick(struct nvme_queue *queue, uint64_t now)
 		check_keep_alive(queue, now);
 
 	if (queue->advanced || queue->executing || !queue->buffers)
-		queue->deadline = now + STALL_PATIENCE_NS;
-	else if (now > queue->deadline)
-		nvme_queue_close(queue, "it holds buffers and moves no data");
+		queue->waiting_since = now;
+	else if (queue->id && queue->group->exhausted &&
+		 now > queue->waiting_since + STALL_PATIENCE_NS)
+		nvme_queue_close(
+			queue,
+			"it holds buffers that others need, and moves no data");
 	queue->heard = false;
 	queue->advanced = false;
 }

@@ -8,7 +8,7 @@ static void respond(struct nvme_request *request, enum nvme_status status)
 {
 	struct nvme_completion *completion = &request->completion;
 	struct nvme_queue *queue = request->queue;
-	bool may_retry = status == NVME_TRANSIENT_ERROR ||
+	bool may_retry = request->may_retry || status == NVME_TRANSIENT_ERROR ||
 			 status == NVME_CONNECT_BUSY ||
 			 status == NVME_INTERNAL_ERROR;
 
@@ -61,6 +61,7 @@ void nvme_request_submit(struct nvme_request *request, enum nvme_status status)
 		queue->head = 0;
 	request->source = NVME_IN_SLOT;
 	request->reply_length = 0;
+	request->may_retry = false;
 	request->completion.result = 0;
 	if (nvme_direction(&request->command) == NVME_NO_DATA)
 		request->length = 0;

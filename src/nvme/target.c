@@ -28,6 +28,11 @@ const struct nvme_transport *nvme_transport_find(struct nvme_target *target,
 	return NULL;
 }
 
+struct loop *nvme_target_loop(struct nvme_target *target, unsigned int group)
+{
+	return target->groups[group].loop;
+}
+
 void nvme_await_locked(struct nvme_target *target, bool (*done)(void *),
 		       void *argument)
 {

@@ -123,6 +123,7 @@ struct nvme_target *nvme_target_create(const struct nvme_target_config *config,
 void nvme_target_admit(struct nvme_target *target);
 /* Waits for running I/O however long it takes; volumes are free afterwards. */
 void nvme_target_destroy(struct nvme_target *target);
+struct loop *nvme_target_loop(struct nvme_target *target, unsigned int group);
 const struct nvme_transport *nvme_transport_find(struct nvme_target *target,
 						 const char *name,
 						 struct error *error);

@@ -88,13 +88,14 @@ struct nvme_request {
 	/* The rest is the common layer's. */
 	TAILQ_ENTRY(nvme_request) link;
 	struct nvme_namespace_use *use;
+	bool may_retry; /* whatever its status */
 	uint64_t fence; /* the queue's latest when execution began */
 	struct volume_io io;
 	/* For a command that takes several volume operations. */
 	uint32_t step;
 	enum nvme_status first_failure;
-	enum nvme_status (*next_step)(struct nvme_request *request,
-				      enum nvme_status last);
+	enum nvme_status (*next_step)(struct nvme_request *request);
+	struct task stepper;
 	void (*after_flush)(struct nvme_request *request);
 };
 
@@ -122,7 +123,7 @@ struct nvme_queue {
 	bool stopped;
 	TAILQ_ENTRY(nvme_queue) group_link;
 
-	uint64_t deadline; /* to connect, or to move buffered data */
+	uint64_t waiting_since; /* for Connect, or for buffered data to move */
 	bool heard, advanced; /* since the last tick */
 	unsigned int executing, buffers;
 	unsigned int fenced; /* executing since before fence_begun */

@@ -3,20 +3,15 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <libgen.h>
 #include <linux/fs.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/files.h"
+#include "base/log.h"
 #include "volume/file.h"
-
-/* A killed target holds its file until its last write has finished. */
-#define CLAIM_PATIENCE_NS NS_PER_S
-#define CLAIM_RETRY_US 10000
 
 static int file_measure(struct volume *volume, uint64_t *size,
 			struct error *error)
@@ -46,11 +41,16 @@ static int file_grow(struct volume *volume, uint64_t size, struct error *error)
 			    present, file->device ? "a device" : "read-only");
 	if (ftruncate(file->fd, size))
 		return fail_errno(error, "cannot extend %s", path);
-	if (fsync(file->fd)) {
-		file->lost_writes = true;
-		return fail_errno(error, "cannot flush %s", path);
-	}
 	return 0;
+}
+
+static void free_file(struct file_volume *file)
+{
+	worker_stop(&file->discarder);
+	pthread_mutex_destroy(&file->sync_lock);
+	if (file->fd >= 0)
+		close(file->fd);
+	free(file);
 }
 
 static int file_close(struct volume *volume, struct error *error)
@@ -64,8 +64,7 @@ static int file_close(struct volume *volume, struct error *error)
 	else if (file->lost_writes)
 		result = fail(error, EIO, "%s lost writes earlier",
 			      volume->config.path);
-	close(file->fd);
-	free(file);
+	free_file(file);
 	return result;
 }
 
@@ -76,71 +75,56 @@ static const struct volume_ops file_ops = {
 	.close = file_close,
 };
 
-/* A flush of the file does not cover its name. */
-static int create_empty(const char *path, struct error *error)
+static int create_if_missing(const struct volume_config *config,
+			     struct error *error)
 {
-	int fd = open(path, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0600);
-	char copy[PATH_MAX];
-	int result = 0;
+	const char *path = config->path;
+	int fd = open(path, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0600),
+	    result;
 
+	if (fd < 0 && errno == EEXIST)
+		return 0;
 	if (fd < 0)
-		return errno == EEXIST ?
-			       0 :
-			       fail_errno(error, "cannot create %s", path);
-	close(fd);
-	snprintf(copy, sizeof(copy), "%s", path);
-	fd = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (fd < 0 || fsync(fd))
-		result = fail_errno(error, "cannot flush the folder of %s",
+		return fail_errno(error, "cannot create %s", path);
+	if (ftruncate(fd, config->size) || fsync(fd))
+		result = fail_errno(error, "cannot create %s with that size",
 				    path);
+	else
+		result = flush_folder_of(path, error);
 	close(fd);
+	if (result)
+		unlink(path);
+	else
+		log_line("created %s", path);
 	return result;
-}
-
-/* Returns -1 with errno EBUSY if someone else has it. */
-static int try_claim(const struct volume_config *config, bool device)
-{
-	int access = config->read_only ? O_RDONLY : O_RDWR;
-	int lock = config->read_only ? LOCK_SH : LOCK_EX;
-	int fd;
-
-	/* This also keeps out a mount, and unlike a lock does not stop udev. */
-	if (device && !config->read_only)
-		access |= O_EXCL;
-	fd = open(config->path, access | O_CLOEXEC);
-	/* Some cluster file systems have no locks; that is not a conflict. */
-	if (fd < 0 || device || !flock(fd, lock | LOCK_NB) ||
-	    errno != EWOULDBLOCK)
-		return fd;
-	close(fd);
-	errno = EBUSY;
-	return -1;
 }
 
 static int claim(struct file_volume *file, const struct volume_config *config,
 		 struct error *error)
 {
-	uint64_t deadline = now_ns() + CLAIM_PATIENCE_NS;
-	struct stat status;
+	struct statx status;
 
-	if (stat(config->path, &status))
+	/* First, since opening a pipe would wait. */
+	if (statx(AT_FDCWD, config->path, 0, STATX_TYPE, &status))
 		return fail_errno(error, "cannot open %s", config->path);
-	file->device = S_ISBLK(status.st_mode);
-	if (!file->device && !S_ISREG(status.st_mode))
+	file->device = S_ISBLK(status.stx_mode);
+	if (!file->device && !S_ISREG(status.stx_mode))
 		return fail(error, EINVAL,
 			    "%s is neither a file nor a block device",
 			    config->path);
-	while ((file->fd = try_claim(config, file->device)) < 0) {
-		if (errno != EBUSY)
-			return fail_errno(error, "cannot open %s",
-					  config->path);
-		if (now_ns() > deadline)
-			return fail(
-				error, EBUSY,
-				"%s is in use: it is mounted, or another volume or program has it",
-				config->path);
-		usleep(CLAIM_RETRY_US);
-	}
+	file->fd = open_claimed(config->path,
+				config->read_only ? O_RDONLY : O_RDWR,
+				!config->read_only, error);
+	if (file->fd < 0)
+		return error->code;
+	if (file->device)
+		return config->read_only ?
+			       0 :
+			       worker_start(&file->discarder, error);
+	if (!statx(file->fd, "", AT_EMPTY_PATH, STATX_BTIME, &status) &&
+	    status.stx_mask & STATX_BTIME)
+		file->volume.birth = status.stx_btime.tv_sec * NS_PER_S +
+				     status.stx_btime.tv_nsec;
 	return 0;
 }
 
@@ -188,11 +172,13 @@ struct volume *volume_open_file(struct volume_config *config,
 	}
 	file->volume.ops = &file_ops;
 	file->fd = -1;
+	pthread_mutex_init(&file->sync_lock, NULL);
+	STAILQ_INIT(&file->syncing);
+	STAILQ_INIT(&file->awaiting_sync);
 	if ((config->size && !config->read_only &&
-	     create_empty(config->path, error)) ||
+	     create_if_missing(config, error)) ||
 	    claim(file, config, error) || choose_caching(file, config, error)) {
-		close(file->fd);
-		free(file);
+		free_file(file);
 		return NULL;
 	}
 	return &file->volume;

@@ -2,17 +2,18 @@
 #ifndef VOLUME_FILE_H
 #define VOLUME_FILE_H
 
+#include "base/worker.h"
 #include "volume/kinds.h"
 
 struct file_volume {
 	struct volume volume;
 	int fd;
 	bool device, direct;
-	/*
-	 * Linux reports a failed write-back once and drops the data, so a later
-	 * flush would succeed and lie. None does after this is set.
-	 */
-	atomic_bool lost_writes;
+	struct worker discarder; /* of a device */
+
+	pthread_mutex_t sync_lock; /* for the rest */
+	STAILQ_HEAD(, volume_io) syncing, awaiting_sync;
+	bool lost_writes;
 };
 
 static inline struct file_volume *to_file(struct volume *volume)
@@ -20,6 +21,15 @@ static inline struct file_volume *to_file(struct volume *volume)
 	return container_of(volume, struct file_volume, volume);
 }
 
+static inline struct volume_io *io_of_op(struct ring_op *op)
+{
+	return container_of(op, struct volume_io, op);
+}
+
 void file_submit(struct volume_io *io);
+/* From any thread. */
+void file_finish_later(struct volume_io *io, int result);
+/* Flushes, then finishes @io. */
+void file_sync(struct volume_io *io);
 
 #endif

@@ -3,19 +3,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <liburing.h>
+#include <linux/fs.h>
 #include <stdalign.h>
 #include <string.h>
+#include <sys/ioctl.h>
 
 #include "base/log.h"
 #include "volume/file.h"
-
-/* A file is locked while a hole is punched, so other I/O runs in between. */
-#define PUNCH_STEP (1024ull * MIB)
-
-static struct volume_io *to_io(struct ring_op *op)
-{
-	return container_of(op, struct volume_io, op);
-}
 
 static void start(struct volume_io *io,
 		  void (*prepare)(struct ring_op *, struct io_uring_sqe *),
@@ -28,59 +22,64 @@ static void start(struct volume_io *io,
 
 static void finish(struct volume_io *io, int result)
 {
-	struct file_volume *file = to_file(io->volume);
-	const char *path = file->volume.config.path;
-
 	if (result)
-		log_limited("%s: I/O failed: %s", path, strerror(-result));
-	if (!io->durable) {
-		io->done(io, result);
-		return;
-	}
-	if (result && !file->direct &&
-	    !atomic_exchange(&file->lost_writes, true))
-		log_line(
-			"%s: cached writes may be lost; flushes fail until the volume is opened again",
-			path);
-	io->done(io, file->lost_writes && !result ? -EIO : result);
+		log_limited("%s: I/O failed: %s", io->volume->config.path,
+			    strerror(-result));
+	io->done(io, result);
 }
 
-static void prepare_sync(struct ring_op *op, struct io_uring_sqe *sqe)
+static void finish_task(struct task *task)
 {
-	io_uring_prep_fsync(sqe, to_file(to_io(op)->volume)->fd,
-			    IORING_FSYNC_DATASYNC);
+	struct volume_io *io = container_of(task, struct volume_io, task);
+
+	finish(io, io->result);
 }
 
-static void synced(struct ring_op *op, int result)
+void file_finish_later(struct volume_io *io, int result)
 {
-	finish(to_io(op), result);
+	io->result = result;
+	io->task.run = finish_task;
+	loop_post(io->loop, &io->task);
+}
+
+/* Through the cache, the flag would take an error that file_sync() must see. */
+static bool writes_through(const struct volume_io *io)
+{
+	return io->durable && io->action == VOLUME_WRITE &&
+	       to_file(io->volume)->direct;
+}
+
+static void succeed(struct volume_io *io)
+{
+	if (io->durable && !writes_through(io))
+		file_sync(io);
+	else
+		finish(io, 0);
 }
 
 static void prepare_transfer(struct ring_op *op, struct io_uring_sqe *sqe)
 {
 	/* Never written; not const, which would put it in the binary. */
 	alignas(4096) static char zeroes[MIB];
-	struct volume_io *io = to_io(op);
+	struct volume_io *io = io_of_op(op);
 	uint64_t at = io->offset + io->progress;
 	uint64_t left = io->length - io->progress;
 	int fd = to_file(io->volume)->fd;
 
-	if (io->action == VOLUME_READ) {
+	if (io->action == VOLUME_READ)
 		io_uring_prep_read(sqe, fd, io->data + io->progress, left, at);
-		return;
-	}
-	if (io->action == VOLUME_WRITE)
+	else if (io->action == VOLUME_WRITE)
 		io_uring_prep_write(sqe, fd, io->data + io->progress, left, at);
 	else
 		io_uring_prep_write(sqe, fd, zeroes, MIN(left, sizeof(zeroes)),
 				    at);
-	if (io->durable)
+	if (writes_through(io))
 		sqe->rw_flags = RWF_DSYNC;
 }
 
 static void transferred(struct ring_op *op, int result)
 {
-	struct volume_io *io = to_io(op);
+	struct volume_io *io = io_of_op(op);
 
 	/* Zero is the end of a file that was cut short behind our back. */
 	if (result <= 0 && result != -EINTR) {
@@ -91,63 +90,62 @@ static void transferred(struct ring_op *op, int result)
 	if (io->progress < io->length)
 		loop_submit(io->loop, op);
 	else
-		finish(io, 0);
+		succeed(io);
 }
 
-static uint64_t punch_length(const struct volume_io *io)
+/* A device says EINVAL to a range that splits one of its sectors. */
+static bool means_unable(int result)
 {
-	return MIN(io->length - io->progress, PUNCH_STEP);
+	return result == -EOPNOTSUPP || result == -EINVAL;
 }
 
 /* Either way the range reads as zeroes, but only a discard frees it. */
 static void prepare_punch(struct ring_op *op, struct io_uring_sqe *sqe)
 {
-	struct volume_io *io = to_io(op);
+	struct volume_io *io = io_of_op(op);
 	int mode = io->action == VOLUME_DISCARD ? FALLOC_FL_PUNCH_HOLE :
 						  FALLOC_FL_ZERO_RANGE;
 
 	io_uring_prep_fallocate(sqe, to_file(io->volume)->fd,
-				mode | FALLOC_FL_KEEP_SIZE,
-				io->offset + io->progress, punch_length(io));
+				mode | FALLOC_FL_KEEP_SIZE, io->offset,
+				io->length);
 }
 
 static void punched(struct ring_op *op, int result)
 {
-	struct volume_io *io = to_io(op);
-	/* A device says EINVAL to a range that splits one of its sectors. */
-	bool unable = result == -EOPNOTSUPP || result == -EINVAL;
+	struct volume_io *io = io_of_op(op);
 
-	if (unable && io->action == VOLUME_ZERO) {
+	if (means_unable(result) && io->action == VOLUME_ZERO)
 		start(io, prepare_transfer, transferred);
-		return;
-	}
-	if (result < 0) {
-		finish(io, unable ? 0 : result);
-		return;
-	}
-	io->progress += punch_length(io);
-	if (io->progress < io->length)
-		loop_submit(io->loop, op);
-	else if (io->durable)
-		start(io, prepare_sync, synced);
+	else if (result && !means_unable(result))
+		finish(io, result);
 	else
-		finish(io, 0);
+		succeed(io);
+}
+
+/* On the discarder's thread. A punched hole would write zeroes instead. */
+static void discard_on_device(struct task *task)
+{
+	struct volume_io *io = container_of(task, struct volume_io, task);
+	uint64_t range[] = { io->offset, io->length };
+	int result =
+		ioctl(to_file(io->volume)->fd, BLKDISCARD, range) ? -errno : 0;
+
+	file_finish_later(io, means_unable(result) ? 0 : result);
 }
 
 void file_submit(struct volume_io *io)
 {
-	switch (io->action) {
-	case VOLUME_READ:
-	case VOLUME_WRITE:
+	struct file_volume *file = to_file(io->volume);
+
+	if (io->action == VOLUME_READ || io->action == VOLUME_WRITE) {
 		start(io, prepare_transfer, transferred);
-		break;
-	case VOLUME_FLUSH:
-		io->durable = true;
-		start(io, prepare_sync, synced);
-		break;
-	case VOLUME_ZERO:
-	case VOLUME_DISCARD:
+	} else if (io->action == VOLUME_FLUSH) {
+		file_sync(io);
+	} else if (io->action == VOLUME_DISCARD && file->device) {
+		io->task.run = discard_on_device;
+		loop_post(file->discarder.loop, &io->task);
+	} else {
 		start(io, prepare_punch, punched);
-		break;
 	}
 }

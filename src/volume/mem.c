@@ -9,9 +9,6 @@
 
 #include "volume/kinds.h"
 
-/* Other threads' page faults wait while the kernel drops one step. */
-#define DROP_STEP (256 * MIB)
-
 struct mem_volume {
 	struct volume volume;
 	/* Address space for the largest size, so that growing moves nothing. */
@@ -29,7 +26,7 @@ static uint64_t drop_length(const struct volume_io *io)
 {
 	uint64_t left = io->length - io->progress;
 
-	return rounddown(MIN(left, DROP_STEP), to_mem(io->volume)->page);
+	return rounddown(left, to_mem(io->volume)->page);
 }
 
 static char *position(const struct volume_io *io)

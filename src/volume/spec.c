@@ -10,7 +10,8 @@
 #include "base/parse.h"
 #include "volume/volume.h"
 
-#define OPTIONS "block=512|4096, readonly, direct[=no], size=SIZE and uuid=UUID"
+#define OPTIONS "block=512|4096, readonly, uuid=UUID"
+#define FILE_OPTIONS OPTIONS ", size=SIZE, direct[=no]"
 #define NOT_AN_OPTION 1
 
 int volume_set_path(struct volume_config *config, const char *path,
@@ -88,10 +89,11 @@ static int parse_options(char *argument, struct volume_config *config,
 			if (config->kind == VOLUME_FILE &&
 			    !access(argument, F_OK))
 				break;
-			return fail(
-				error, EINVAL,
-				"'%s' is not an option of a %s volume; a file takes " OPTIONS,
-				option, volume_kind_name(config->kind));
+			return fail(error, EINVAL,
+				    "'%s' is not an option; they are %s",
+				    option,
+				    config->kind == VOLUME_FILE ? FILE_OPTIONS :
+								  OPTIONS);
 		}
 		*comma = '\0';
 	}

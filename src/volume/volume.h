@@ -50,7 +50,10 @@ struct volume_io {
 	/* The volume's, until then. */
 	struct volume *volume;
 	struct ring_op op;
+	struct task task;
 	uint64_t progress;
+	int result;
+	STAILQ_ENTRY(volume_io) link;
 };
 
 struct volume_ops {
@@ -69,6 +72,7 @@ struct volume {
 	_Atomic uint64_t size; /* never shrinks */
 	/* Set while a namespace has it, or may still have I/O running on it. */
 	atomic_bool claimed;
+	uint64_t birth; /* tells a file from an earlier one of its name; or 0 */
 	struct volume_config config; /* with the block size settled */
 	TAILQ_ENTRY(volume) link; /* for its owner */
 };
@@ -91,6 +95,7 @@ static inline void volume_submit(struct volume *volume, struct volume_io *io)
 {
 	io->volume = volume;
 	io->progress = 0;
+	io->task.queued = false;
 	volume->ops->submit(io);
 }
 

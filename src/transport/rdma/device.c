@@ -15,13 +15,10 @@ void *rdma_group_create(struct nvme_group *group)
 }
 
 struct ibv_mr *rdma_register(struct rdma_device *device, void *memory,
-			     size_t size, struct error *error)
+			     size_t size, bool host_writes, struct error *error)
 {
-	/* iWARP delivers the answer to an RDMA Read as a remote write. */
-	bool iwarp = device->verbs->device->transport_type ==
-		     IBV_TRANSPORT_IWARP;
 	unsigned int access = IBV_ACCESS_LOCAL_WRITE |
-			      (iwarp ? IBV_ACCESS_REMOTE_WRITE : 0);
+			      (host_writes ? IBV_ACCESS_REMOTE_WRITE : 0);
 	struct ibv_mr *region =
 		ibv_reg_mr(device->domain, memory, size, access);
 
@@ -55,7 +52,7 @@ struct rdma_device *rdma_device_get(struct rdma_group *group,
 	device->domain = ibv_alloc_pd(verbs);
 	if (device->domain)
 		device->pool = rdma_register(device, group->pool->base,
-					     group->pool->size, error);
+					     group->pool->size, false, error);
 	else
 		fail_errno(error, "cannot get a protection domain");
 	if (device->pool)

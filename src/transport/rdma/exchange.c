@@ -19,6 +19,13 @@ static struct ibv_sge part(void *bytes, uint32_t length, struct ibv_mr *region)
 	return (struct ibv_sge){ (uintptr_t)bytes, length, region->lkey };
 }
 
+static void drop_region(struct rdma_request *request)
+{
+	if (request->region)
+		ibv_dereg_mr(request->region);
+	request->region = NULL;
+}
+
 void rdma_recycle(struct nvme_request *base)
 {
 	struct rdma_request *request = to_rdma_request(base);
@@ -33,9 +40,7 @@ void rdma_recycle(struct nvme_request *base)
 		.num_sge = ARRAY_SIZE(parts),
 	};
 
-	if (request->pages)
-		ibv_dereg_mr(request->pages);
-	request->pages = NULL;
+	drop_region(request);
 	request->stage = RDMA_RECEIVING;
 	if (!queue->base.closing &&
 	    ibv_post_recv(queue->id->qp, &receive, &refused))
@@ -49,14 +54,18 @@ static bool prepare_transfer(struct rdma_request *request,
 	struct nvme_request *base = &request->base;
 	struct rdma_queue *queue = to_rdma_queue(base->queue);
 	struct ibv_mr *region = queue->region;
+	/* iWARP hands the host a key to write with, so it must fit the buffer. */
+	bool exposed = transfer->opcode == IBV_WR_RDMA_READ &&
+		       queue->id->verbs->device->transport_type ==
+			       IBV_TRANSPORT_IWARP;
 	struct error error;
 
-	if (base->source == NVME_IN_POOL) {
-		region = queue->device->pool;
-	} else if (base->source == NVME_IN_PAGES) {
+	if (exposed || base->source == NVME_IN_PAGES) {
 		region = rdma_register(queue->device, base->data, base->length,
-				       &error);
-		request->pages = region;
+				       exposed, &error);
+		request->region = region;
+	} else if (base->source == NVME_IN_POOL) {
+		region = queue->device->pool;
 	}
 	if (!region) {
 		nvme_queue_close(&queue->base, error.text);
@@ -166,6 +175,7 @@ static void complete(struct rdma_queue *queue, const struct ibv_wc *done)
 		return;
 	}
 	request->stage = RDMA_IDLE;
+	drop_region(request);
 	if (stage == RDMA_RECEIVING)
 		received(&request->base, done->byte_len);
 	else if (stage == RDMA_FETCHING)

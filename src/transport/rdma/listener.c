@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "transport/rdma/rdma.h"
@@ -124,6 +126,18 @@ static int bind_and_listen(struct rdma_listener *listener,
 	return loop_watch(port->loop, &listener->watch, EPOLLIN);
 }
 
+/* Only a warning, because a capability can lift the limit. */
+static void check_pinning_limit(const struct nvme_target_config *config)
+{
+	struct rlimit limit;
+
+	if (geteuid() && !getrlimit(RLIMIT_MEMLOCK, &limit) &&
+	    limit.rlim_cur < 2 * config->pool_size)
+		log_line(
+			"RDMA hosts may be refused: only %llu KiB can be pinned (see ulimit -l)",
+			(unsigned long long)limit.rlim_cur / KIB);
+}
+
 int rdma_port_listen(struct nvme_port *port, struct error *error)
 {
 	struct rdma_listener *listener;
@@ -147,6 +161,8 @@ int rdma_port_listen(struct nvme_port *port, struct error *error)
 				"no RDMA device has that address (see 'rdma link')" :
 				strerror(errno));
 		rdma_port_stop(port);
+	} else {
+		check_pinning_limit(&port->target->config);
 	}
 	freeaddrinfo(where);
 	return result;

@@ -65,7 +65,7 @@ static int make_requests(struct rdma_queue *queue, struct error *error)
 		return fail_memory(error);
 	queue->requests = (struct rdma_request *)(queue->memory + slots_size);
 	queue->region = rdma_register(queue->device, queue->memory,
-				      queue->memory_size, error);
+				      queue->memory_size, false, error);
 	if (!queue->region)
 		return error->code;
 	for (unsigned int i = 0; i < queue->request_count; i++) {

@@ -33,7 +33,7 @@ enum rdma_stage { RDMA_IDLE, RDMA_RECEIVING, RDMA_FETCHING, RDMA_RESPONDING };
 struct rdma_request {
 	struct nvme_request base;
 	enum rdma_stage stage;
-	struct ibv_mr *pages; /* for a buffer in neither a slot nor the pool */
+	struct ibv_mr *region; /* if this transfer needs its own */
 };
 
 struct rdma_queue {
@@ -79,7 +79,8 @@ struct rdma_device *rdma_device_get(struct rdma_group *group,
 				    struct error *error);
 void rdma_device_put(struct rdma_device *device);
 struct ibv_mr *rdma_register(struct rdma_device *device, void *memory,
-			     size_t size, struct error *error);
+			     size_t size, bool host_writes,
+			     struct error *error);
 
 /* exchange.c */
 int rdma_poll(struct rdma_queue *queue);

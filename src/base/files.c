@@ -1,0 +1,72 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/files.h"
+
+/* A killed process holds its files until its last write has finished. */
+#define CLAIM_PATIENCE_NS NS_PER_S
+#define CLAIM_RETRY_US 10000
+
+int flush_folder_of(const char *path, struct error *error)
+{
+	char copy[PATH_MAX];
+	int fd, result = 0;
+
+	snprintf(copy, sizeof(copy), "%s", path);
+	fd = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (fd < 0 || fsync(fd))
+		result = fail_errno(error, "cannot flush the folder of %s",
+				    path);
+	if (fd >= 0)
+		close(fd);
+	return result;
+}
+
+/* Returns -1 with errno EBUSY if someone else has it. */
+static int try_claim(const char *path, int flags, bool exclusive)
+{
+	struct stat status = {};
+	int fd;
+
+	stat(path, &status);
+	if (S_ISCHR(status.st_mode) || S_ISFIFO(status.st_mode))
+		return open(path, flags & ~O_CREAT);
+	/* This also keeps out a mount, and unlike a lock does not stop udev. */
+	if (S_ISBLK(status.st_mode))
+		return open(path,
+			    (flags & ~O_CREAT) | (exclusive ? O_EXCL : 0));
+	fd = open(path, flags, 0666);
+	/* Some cluster file systems have no locks; that is not a conflict. */
+	if (fd < 0 || !flock(fd, (exclusive ? LOCK_EX : LOCK_SH) | LOCK_NB) ||
+	    errno != EWOULDBLOCK)
+		return fd;
+	close(fd);
+	errno = EBUSY;
+	return -1;
+}
+
+int open_claimed(const char *path, int flags, bool exclusive,
+		 struct error *error)
+{
+	uint64_t deadline = now_ns() + CLAIM_PATIENCE_NS;
+	int fd;
+
+	while ((fd = try_claim(path, flags | O_CLOEXEC, exclusive)) < 0) {
+		if (errno != EBUSY)
+			return fail_errno(error, "cannot open %s", path);
+		if (now_ns() > deadline)
+			return fail(
+				error, EBUSY,
+				"%s is in use by a target, a mount or another program",
+				path);
+		usleep(CLAIM_RETRY_US);
+	}
+	return fd;
+}

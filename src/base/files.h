@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+#ifndef BASE_FILES_H
+#define BASE_FILES_H
+
+#include "base/error.h"
+
+/* Makes a new name durable, which flushing the file itself does not. */
+int flush_folder_of(const char *path, struct error *error);
+
+/*
+ * Opens a file, directory or device with @flags, and keeps out whoever else
+ * asks this way; readers of a file share it. Returns the descriptor, or fails.
+ */
+int open_claimed(const char *path, int flags, bool exclusive,
+		 struct error *error);
+
+#endif

@@ -1,0 +1,94 @@
+"""The C tests and the fuzzers."""
+
+import re
+import struct
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import nvme_peer as nvme
+from nvme_peer import blocks, command, greeting, pdu, transfer
+from programs import sanitized
+
+CASES = [(program, case) for program in ("layers", "properties")
+         for case in re.findall(
+             r"CASE\((\w+)\)",
+             Path(__file__).with_name(f"{program}.c").read_text())]
+
+
+@pytest.mark.parametrize("program, case", CASES)
+def test_in_c(program, case):
+    subprocess.run([sanitized() / "tests/block" / program, case], check=True,
+                   timeout=120)
+
+
+ADMIN_COMMANDS = [
+    *(command(nvme.IDENTIFY, 1, [kind], length=4096) for kind in range(4)),
+    *(command(nvme.GET_LOG, 0, [page | 127 << 16], length=512)
+      for page in (1, 2, 3, 4, 5, 0x70)),
+    command(nvme.SET_FEATURES, 0, [7, 0x10001]),
+    command(nvme.GET_FEATURES, 0, [0x81, 1], length=16),
+    command(nvme.AER),
+    command(nvme.FABRICS, 0, [0, nvme.CC, 0x4001]),
+]
+IO_COMMANDS = [
+    command(nvme.WRITE, 1, blocks(3, 1), length=512),
+    command(nvme.READ, 1, blocks(3, 64), length=32768),
+    command(nvme.WRITE_ZEROES, 1, blocks(3, 64)),
+    command(nvme.DSM, 1, [1, 4], length=32),
+    command(nvme.FLUSH, nvme.ALL),
+]
+
+
+def command_seeds():
+    for queue in range(4):
+        for sqe in ADMIN_COMMANDS + IO_COMMANDS:
+            yield (sqe[:8] + bytes([queue]) + sqe[9:]
+                   + struct.pack("<IIQ", 0, 9, 1) * 4)
+
+
+def pdu_seeds():
+    for digests in 0, 3:
+        for qid, commands in enumerate([ADMIN_COMMANDS, IO_COMMANDS]):
+            connect = command(nvme.FABRICS, 1, [qid << 16, 31], length=1024,
+                              sgl=nvme.IN_CAPSULE)
+            data = nvme.connect_data(controller=1 if qid else 0xffff)
+            enable = command(nvme.FABRICS, 0, [0, nvme.CC, 1])
+            for sqe in commands:
+                pieces = [
+                    greeting(digests=digests),
+                    pdu(nvme.CAPSULE, connect, data, 0, digests),
+                    pdu(nvme.CAPSULE, enable, digests=digests),
+                    pdu(nvme.CAPSULE, sqe, digests=digests),
+                    pdu(nvme.H2C, transfer(0, 0, 0, 512), bytes(512),
+                        nvme.LAST, digests)]
+                yield b"".join(struct.pack("<H", len(piece)) + piece
+                               for piece in pieces)
+
+
+def initiator_seeds():
+    for digests in range(4):
+        yield b"".join([
+            bytes([digests]),
+            greeting(nvme.IC_RESP, digests=digests, limit=4096),
+            pdu(nvme.R2T, transfer(1, 7, 0, 512), digests=digests),
+            pdu(nvme.C2H, transfer(0, 0, 0, 512), bytes(512),
+                nvme.LAST | nvme.SUCCESS, digests),
+            pdu(nvme.RESPONSE, struct.pack("<12xH2x", 1), digests=digests)])
+
+
+@pytest.mark.parametrize("runs", [3000, pytest.param(300000,
+                                                     marks=pytest.mark.long)])
+@pytest.mark.parametrize("name, seeds", [
+    ("commands", command_seeds), ("pdus", pdu_seeds),
+    ("initiator", initiator_seeds)], ids=["commands", "pdus", "initiator"])
+def test_fuzzing(tmp_path, name, seeds, runs):
+    for number, seed in enumerate(seeds()):
+        (tmp_path / str(number)).write_bytes(seed)
+    done = subprocess.run(
+        [sanitized() / f"tests/block/fuzz_{name}", "-seed=1", f"-runs={runs}",
+         "-timeout=60", "-close_fd_mask=2", tmp_path],
+        cwd=tmp_path, capture_output=True, text=True, errors="replace")
+    assert done.returncode == 0, done.stderr[-6000:]
+    assert f"Done {runs} runs" in done.stderr
