@@ -249,6 +249,7 @@ class Controller(Queue):
     def io(self, depth=128, attributes=0, **terms):
         queue = Queue(self.port, **terms)
         self.queues.append(queue)
+        queue.controller = self  # closing that would end this queue too
         assert queue.connect(len(self.queues), depth, attributes=attributes,
                              controller=self.id, **self.names).status == 0
         return queue

@@ -57,6 +57,7 @@ def make_pair(rig, guests, transport):
     yield pair
     rig.client("cd /; ! mountpoint -q /mnt || umount /mnt;"
                "nvme disconnect-all")
+    rig.client.until('test -z "$(ls /sys/class/nvme-subsystem)"')
     if pair.job:
         pair.stop()
     if transport == "rdma":
@@ -108,9 +109,12 @@ def test_ext4_and_fio_ride_out_restarts(pair):
 
 
 def test_management_with_nvme_cli(pair):
-    pair.serve_volumes("mem:8M,block=4096", "mem:1M,readonly")
-    pair.client(f"nvme connect-all {pair.where} --keep-alive-tmo=15")
-    pair.client.until("test -b /dev/nvme0n1 -a -b /dev/nvme0n2")
+    pair.serve_volumes("mem:8M,block=4096")
+    pair.connect("--keep-alive-tmo=15")
+    pair.rpc("bdev_null_create", num_blocks=2048, readonly=True)
+    pair.rpc("nvmf_subsystem_add_ns", nqn=NQN,
+             namespace={"bdev_name": "null0"})
+    pair.client.until("test -b /dev/nvme0n2")
     assert pair.client("blockdev --getss --getro /dev/nvme0n1 /dev/nvme0n2"
                        ).split() == ["4096", "0", "512", "1"]
     pair.client("""
@@ -131,9 +135,11 @@ def test_management_with_nvme_cli(pair):
     pair.client.until("test $(blockdev --getsize64 /dev/nvme0n1) = 16777216")
     pair.rpc("nvmf_subsystem_remove_ns", nqn=NQN, nsid=2)
     pair.client.until("test ! -b /dev/nvme0n2")
-    pair.rpc("nvmf_subsystem_add_ns", nqn=NQN,
-             namespace={"bdev_name": "mem1"})
-    pair.client.until("test -b /dev/nvme0n2")
+
+    pair.client(f"nvme disconnect-all; nvme connect-all {pair.where}")
+    pair.client.until("test -b /dev/nvme?n1")
+    pair.client("dd if=/dev/$(cd /dev; echo nvme?n1) bs=1M count=1"
+                " | cmp - /run/data")
 
 
 @pytest.mark.long
@@ -155,7 +161,7 @@ CACHED_DISK = """
 def test_flush_and_fua_reach_the_disk(tcp_pair):
     pair = tcp_pair
     pair.server(CACHED_DISK + """
-        echo 0 >/proc/sys/vm/dirty_writeback_centisecs""")
+        echo 360000 >/proc/sys/vm/dirty_writeback_centisecs""")
 
     def write(marker, block, options=""):
         pair.client(f"yes {marker} | head -c 4096 >/run/data || true;"
