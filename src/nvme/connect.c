@@ -119,7 +119,8 @@ enum nvme_status nvme_connect(struct nvme_request *request)
 		return bad(request, IN_COMMAND(last_entry));
 	if (!nvme_nqn_is_text(data->subsystem_nqn))
 		return bad(request, IN_DATA(subsystem_nqn));
-	if (!nvme_nqn_is_text(data->host_nqn))
+	/* SPDK's tools send none, and no allow-list can name that. */
+	if (*data->host_nqn && !nvme_nqn_is_text(data->host_nqn))
 		return bad(request, IN_DATA(host_nqn));
 
 	nvme_lock(nvme_target_of(queue));

@@ -61,11 +61,13 @@ static void volume_done(struct volume_io *io, int result)
 {
 	struct nvme_request *request =
 		container_of(io, struct nvme_request, io);
-	enum nvme_status status = judge(request->use, io, result);
+	struct nvme_namespace_use *use = request->use;
+	enum nvme_status status = judge(use, io, result);
 
 	if (!request->next_step) {
-		nvme_namespace_leave(request->use);
+		request->lent = io->lent;
 		nvme_request_complete(request, status);
+		nvme_namespace_leave(use);
 		return;
 	}
 	request->first_failure = request->first_failure ?: status;
@@ -90,6 +92,7 @@ static enum nvme_status start(struct nvme_request *request,
 	io->offset = first_block * volume->config.block_size;
 	io->length = blocks * volume->config.block_size;
 	io->data = request->data;
+	io->may_lend = queue->borrows_from && io->length >= queue->borrows_from;
 	io->loop = queue->loop;
 	io->done = volume_done;
 	request->use = &ns->uses[queue->group->index];

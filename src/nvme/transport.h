@@ -83,6 +83,8 @@ struct nvme_request {
 	/* For the transport to read. */
 	enum nvme_buffer_source source;
 	uint32_t reply_length;
+	/* If set, the reply is here instead, until respond() returns. */
+	const void *lent;
 	struct nvme_completion completion;
 
 	/* The rest is the common layer's. */
@@ -104,6 +106,8 @@ TAILQ_HEAD(nvme_request_list, nvme_request);
 struct nvme_queue {
 	/* The transport sets these before it adds the queue. */
 	struct address local, peer;
+	/* Optional, at any time: reads of this size and up may be lent. */
+	uint32_t borrows_from;
 
 	/* For the transport to read. */
 	const struct nvme_transport *transport;

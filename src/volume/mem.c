@@ -82,7 +82,10 @@ static void mem_submit(struct volume_io *io)
 {
 	switch (io->action) {
 	case VOLUME_READ:
-		memcpy(io->data, position(io), io->length);
+		if (io->may_lend)
+			io->lent = position(io);
+		else
+			memcpy(io->data, position(io), io->length);
 		break;
 	case VOLUME_WRITE:
 		memcpy(position(io), io->data, io->length);

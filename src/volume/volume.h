@@ -43,6 +43,9 @@ struct volume_io {
 	bool durable; /* on stable storage before done() */
 	uint64_t offset, length;
 	char *data;
+	/* A read may then point lent at the bytes, valid during done() only. */
+	bool may_lend;
+	const char *lent;
 	struct loop *loop;
 	/* With 0 or -errno, on that loop, maybe before submitting returns. */
 	void (*done)(struct volume_io *io, int result);
@@ -94,6 +97,7 @@ int volume_reserve(struct volume *volume, uint64_t size, struct error *error);
 static inline void volume_submit(struct volume *volume, struct volume_io *io)
 {
 	io->volume = volume;
+	io->lent = NULL;
 	io->progress = 0;
 	io->task.queued = false;
 	volume->ops->submit(io);

@@ -56,7 +56,7 @@ def test_refused_connects_name_the_field(target):
         (0x182, 44, {"depth": 257}),
         (0x182, IN_DATA | 256, {"nqn": OTHER}),
         (0x182, IN_DATA | 256, {"nqn": "n" * 256}),
-        (0x182, IN_DATA | 512, {"host": ""}),
+        (0x182, IN_DATA | 512, {"host": "n" * 224}),
         (0x182, IN_DATA | 512, {"host": "nqn.a\nforged log line"}),
         (0x182, IN_DATA | 16, {"controller": 5}),
         (0x182, IN_DATA | 16, {"qid": 2, "controller": first.id + 1}),
@@ -249,10 +249,11 @@ def test_a_subsystem_answers_only_on_its_own_listeners(target):
 def test_allow_list(serve):
     target = serve("mem:1M", more=["--allow-host", HOST])
     assert Queue(target.port).connect(host=OTHER).status == 0x184
+    assert Queue(target.port).connect(host="").status == 0x184
     assert f"refusing {OTHER}" in target.log
     queue = target.controller().io()
     target.rpc("nvmf_subsystem_allow_any_host", nqn=NQN, allow_any_host=True)
-    guest = target.controller(host=OTHER)
+    guest = target.controller(host="")  # as SPDK's perf has it
     target.rpc("nvmf_subsystem_allow_any_host", nqn=NQN, allow_any_host=False)
     assert guest.closed()
     queue.read(0, 1)

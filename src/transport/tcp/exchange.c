@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* What each PDU from the host means, and what we answer. */
 #include <stdio.h>
+#include <string.h>
 
 #include "transport/tcp/tcp.h"
 
@@ -22,6 +23,8 @@ static void *greet(struct tcp_queue *queue, const struct pdu *pdu)
 	if (pdu->setup.alignment > PDU_MAX_ALIGNMENT)
 		return reject(queue, PDU_BAD_FIELD, PDU_FIELD(setup.alignment));
 	queue->greeted = true;
+	/* Lent bytes can change under another thread, after their digest. */
+	queue->base.borrows_from = digests & PDU_DATA_DIGEST ? 0 : TCP_EAGER_BYTES;
 	queue->reader.digests = digests;
 	queue->writer.digests = digests;
 	queue->writer.alignment = pdu->setup.alignment;
@@ -215,7 +218,7 @@ void tcp_respond(struct nvme_request *base)
 
 	request->state = TCP_RESPONDING;
 	if (base->reply_length) {
-		pdu_prepare(&request->transfer, PDU_TARGET_DATA, base->data,
+		pdu_prepare(&request->transfer, PDU_TARGET_DATA, base->lent ?: base->data,
 			    base->reply_length);
 		data->flags = PDU_LAST | (implied ? PDU_SUCCESS : 0);
 		data->transfer.command_id = base->command.id;
@@ -223,10 +226,13 @@ void tcp_respond(struct nvme_request *base)
 		request->transfer.sent = implied ? last_data_sent : NULL;
 		tcp_send(queue, &request->transfer);
 	}
-	if (implied)
-		return;
-	pdu_prepare(&request->response, PDU_RESPONSE, NULL, 0);
-	request->response.pdu.completion = base->completion;
-	request->response.sent = response_sent;
-	tcp_send(queue, &request->response);
+	if (!implied) {
+		pdu_prepare(&request->response, PDU_RESPONSE, NULL, 0);
+		request->response.pdu.completion = base->completion;
+		request->response.sent = response_sent;
+		tcp_send(queue, &request->response);
+	}
+	/* Sending may have recycled it, but nothing has reused it yet. */
+	if (request->state == TCP_RESPONDING && base->lent)
+		request->transfer.data = memcpy(base->data, base->lent, base->reply_length);
 }

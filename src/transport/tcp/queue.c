@@ -12,8 +12,7 @@
 
 /* Closing at once could reset the connection before the host learns why. */
 #define LINGER_MS 2000
-/* Sent without waiting for the round's end, so the host can work meanwhile. */
-#define EAGER_BYTES (64 * KIB)
+
 
 /* Hosts reset their connections as a matter of course. */
 static void close_for_errno(struct tcp_queue *queue, int code)
@@ -50,7 +49,7 @@ void tcp_send(struct tcp_queue *queue, struct pdu_out *out)
 	pdu_queue(&queue->writer, out);
 	if (queue->blocked)
 		return;
-	if (queue->writer.unsent >= EAGER_BYTES && out->sent)
+	if (queue->writer.unsent >= TCP_EAGER_BYTES && out->sent)
 		flush(queue);
 	else
 		loop_defer(queue->base.loop, &queue->flush);
