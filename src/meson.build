@@ -27,6 +27,7 @@ target_sources = files(
   'nvme/queue.c', 'nvme/request.c', 'nvme/subsystem.c', 'nvme/target.c',
   'transport/ip.c', 'transport/table.c',
   'transport/tcp/exchange.c', 'transport/tcp/listener.c', 'transport/tcp/queue.c',
+  'transport/tcp/splice.c',
   'control/json.c', 'control/methods.c', 'control/report_methods.c',
   'control/rpc_message.c', 'control/rpc_socket.c', 'control/state.c',
   'control/subsystem_methods.c', 'control/subsystems.c',

@@ -139,6 +139,8 @@ void pdu_queue(struct pdu_writer *writer, struct pdu_out *out);
 /* Tells the peer of the reader's fault, quoting the header at fault. */
 void pdu_queue_termination(struct pdu_writer *writer, struct pdu_out *out,
 			   const struct pdu_reader *reader);
+/* Accounts for bytes that the caller has sent by other means. */
+void pdu_retire(struct pdu_writer *writer, size_t sent);
 /* Returns 0 when all has left, -EAGAIN if some is left, or another -errno. */
 int pdu_flush(struct pdu_writer *writer, int fd);
 

@@ -107,7 +107,7 @@ static void gather(struct pdu_writer *writer, struct msghdr *message)
 	}
 }
 
-static void retire(struct pdu_writer *writer, size_t sent)
+void pdu_retire(struct pdu_writer *writer, size_t sent)
 {
 	struct pdu_out *out;
 
@@ -134,7 +134,7 @@ int pdu_flush(struct pdu_writer *writer, int fd)
 		sent = sendmsg(fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
 		if (sent < 0)
 			return -errno;
-		retire(writer, sent);
+		pdu_retire(writer, sent);
 	}
 	return 0;
 }

@@ -43,7 +43,10 @@ struct volume_io {
 	bool durable; /* on stable storage before done() */
 	uint64_t offset, length;
 	char *data;
-	/* A read may then point lent at the bytes, valid during done() only. */
+	/*
+	 * A read may then point lent at the blocks themselves, which are mapped
+	 * until done() returns, and change only by writes to them.
+	 */
 	bool may_lend;
 	const char *lent;
 	struct loop *loop;

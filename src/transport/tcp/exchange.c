@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* What each PDU from the host means, and what we answer. */
 #include <stdio.h>
-#include <string.h>
 
 #include "transport/tcp/tcp.h"
 
@@ -24,7 +23,8 @@ static void *greet(struct tcp_queue *queue, const struct pdu *pdu)
 		return reject(queue, PDU_BAD_FIELD, PDU_FIELD(setup.alignment));
 	queue->greeted = true;
 	/* Lent bytes can change under another thread, after their digest. */
-	queue->base.borrows_from = digests & PDU_DATA_DIGEST ? 0 : TCP_EAGER_BYTES;
+	queue->base.borrows_from = digests & PDU_DATA_DIGEST ? 0 :
+							       TCP_EAGER_BYTES;
 	queue->reader.digests = digests;
 	queue->writer.digests = digests;
 	queue->writer.alignment = pdu->setup.alignment;
@@ -218,21 +218,21 @@ void tcp_respond(struct nvme_request *base)
 
 	request->state = TCP_RESPONDING;
 	if (base->reply_length) {
-		pdu_prepare(&request->transfer, PDU_TARGET_DATA, base->lent ?: base->data,
-			    base->reply_length);
+		pdu_prepare(&request->transfer, PDU_TARGET_DATA,
+			    base->lent ?: base->data, base->reply_length);
 		data->flags = PDU_LAST | (implied ? PDU_SUCCESS : 0);
 		data->transfer.command_id = base->command.id;
 		data->transfer.length = base->reply_length;
 		request->transfer.sent = implied ? last_data_sent : NULL;
-		tcp_send(queue, &request->transfer);
+		if (base->lent)
+			tcp_send_lent(queue, &request->transfer, base->data);
+		else
+			tcp_send(queue, &request->transfer);
 	}
-	if (!implied) {
-		pdu_prepare(&request->response, PDU_RESPONSE, NULL, 0);
-		request->response.pdu.completion = base->completion;
-		request->response.sent = response_sent;
-		tcp_send(queue, &request->response);
-	}
-	/* Sending may have recycled it, but nothing has reused it yet. */
-	if (request->state == TCP_RESPONDING && base->lent)
-		request->transfer.data = memcpy(base->data, base->lent, base->reply_length);
+	if (implied)
+		return;
+	pdu_prepare(&request->response, PDU_RESPONSE, NULL, 0);
+	request->response.pdu.completion = base->completion;
+	request->response.sent = response_sent;
+	tcp_send(queue, &request->response);
 }

@@ -13,7 +13,6 @@
 /* Closing at once could reset the connection before the host learns why. */
 #define LINGER_MS 2000
 
-
 /* Hosts reset their connections as a matter of course. */
 static void close_for_errno(struct tcp_queue *queue, int code)
 {
@@ -55,6 +54,25 @@ void tcp_send(struct tcp_queue *queue, struct pdu_out *out)
 		loop_defer(queue->base.loop, &queue->flush);
 }
 
+void tcp_send_lent(struct tcp_queue *queue, struct pdu_out *out, void *spare)
+{
+	size_t sent = 0;
+
+	if (queue->terminating)
+		return;
+	if (queue->writer.unsent && !queue->blocked)
+		flush(queue);
+	pdu_queue(&queue->writer, out);
+	if (queue->writer.unsent == out->pdu.length &&
+	    out->pdu.data_offset <= sizeof(out->pdu))
+		sent = tcp_splice(queue, out, spare);
+	if (sent < out->pdu.length) {
+		out->data = memcpy(spare, out->data, out->data_length);
+		loop_defer(queue->base.loop, &queue->flush);
+	}
+	pdu_retire(&queue->writer, sent);
+}
+
 static void linger_over(struct ticker *ticker)
 {
 	nvme_queue_close(&container_of(ticker, struct tcp_queue, linger)->base,
@@ -80,8 +98,9 @@ static void terminate(struct tcp_queue *queue)
 
 static ssize_t receive(struct tcp_queue *queue)
 {
-	ssize_t received = pdu_receive(&queue->reader, queue->watch.fd,
-				       queue->base.group_context);
+	struct tcp_group *group = queue->base.group_context;
+	ssize_t received =
+		pdu_receive(&queue->reader, queue->watch.fd, group->scratch);
 
 	if (!received)
 		nvme_queue_close(&queue->base, NULL);
@@ -183,11 +202,6 @@ static void describe(struct nvme_controller_data *data)
 	data->sgls |= NVME_SGLS_TRANSPORT;
 }
 
-static void *make_scratch(struct nvme_group *group)
-{
-	return malloc(PDU_SCRATCH);
-}
-
 const struct nvme_transport tcp_transport = {
 	.name = "tcp",
 	.type = NVME_OVER_TCP,
@@ -196,8 +210,8 @@ const struct nvme_transport tcp_transport = {
 	.listen = tcp_listen,
 	.stop_listen = tcp_stop_listen,
 	.cdata_init = describe,
-	.poll_group_create = make_scratch,
-	.poll_group_destroy = free,
+	.poll_group_create = tcp_group_create,
+	.poll_group_destroy = tcp_group_destroy,
 	.queue_start = queue_start,
 	.queue_catch_up = queue_catch_up,
 	.queue_stop = queue_stop,

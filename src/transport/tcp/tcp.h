@@ -31,6 +31,11 @@ struct tcp_memory {
 	struct tcp_request requests[NVME_MAX_DEPTH]; /* by transfer tag */
 };
 
+struct tcp_group {
+	char scratch[PDU_SCRATCH];
+	int pipe[2]; /* empty between calls */
+};
+
 struct tcp_queue {
 	struct nvme_queue base;
 	struct watch watch;
@@ -67,6 +72,15 @@ void tcp_stop_listen(struct nvme_port *port);
 /* queue.c: takes over a connected, non-blocking socket. */
 void tcp_adopt(struct nvme_port *port, int fd);
 void tcp_send(struct tcp_queue *queue, struct pdu_out *out);
+/* What the socket does not take at once is copied to @spare, and sent later. */
+void tcp_send_lent(struct tcp_queue *queue, struct pdu_out *out, void *spare);
+
+/* splice.c */
+void *tcp_group_create(struct nvme_group *unused);
+void tcp_group_destroy(void *context);
+/* Returns how many bytes of a PDU with no data digest the socket has taken. */
+size_t tcp_splice(struct tcp_queue *queue, const struct pdu_out *out,
+		  void *spare);
 
 /* exchange.c */
 void *tcp_pdu_begin(struct pdu_reader *reader);
