@@ -17,6 +17,13 @@ target_needs = host_needs + [
 target_flags = []
 target_sources = files(
   'base/files.c', 'base/log.c', 'base/loop.c', 'base/pool.c', 'base/worker.c',
+  'accel/accel.c', 'accel/iaa.c', 'accel/iaa_find.c', 'accel/iaa_queue.c',
+  'accel/iaa_selftest.c', 'accel/isal.c',
+  'volume/packed/base.c', 'volume/packed/dispatch.c', 'volume/packed/fetch.c',
+  'volume/packed/format.c', 'volume/packed/inspect.c', 'volume/packed/journal.c',
+  'volume/packed/keeper.c', 'volume/packed/map.c', 'volume/packed/map_store.c',
+  'volume/packed/open.c', 'volume/packed/recover.c', 'volume/packed/space.c',
+  'volume/packed/store.c', 'volume/packed/superblock.c',
   'volume/file.c', 'volume/file_io.c', 'volume/file_sync.c',
   'volume/mem.c', 'volume/null.c',
   'volume/spec.c', 'volume/volume.c',
@@ -42,6 +49,12 @@ if rdmacm.found()
     'transport/rdma/listener.c', 'transport/rdma/queue.c')
 endif
 
+accel_config = dependency('libaccel-config', required: get_option('iaa'))
+if accel_config.found()
+  target_needs += accel_config
+  target_flags += '-DHAVE_ACCEL_CONFIG'
+endif
+
 target_part = static_library('target', target_sources,
   include_directories: includes,
   c_args: target_flags,
@@ -53,5 +66,5 @@ everything = declare_dependency(
   dependencies: target_needs)
 
 cli_sources = files(
-  'cli/copy.c', 'cli/histogram.c', 'cli/main.c', 'cli/offer.c', 'cli/perf.c',
-  'cli/progress.c', 'cli/rpc.c', 'cli/serve.c')
+  'cli/accel.c', 'cli/copy.c', 'cli/histogram.c', 'cli/main.c', 'cli/offer.c',
+  'cli/perf.c', 'cli/progress.c', 'cli/rpc.c', 'cli/serve.c', 'cli/volume.c')

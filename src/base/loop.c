@@ -18,6 +18,7 @@ TAILQ_HEAD(task_list, task);
 struct loop {
 	int epoll;
 	bool stopped;
+	struct loop_local *local;
 	struct epoll_event events[EVENTS_PER_ROUND];
 	int event_count;
 	struct task_list deferred;
@@ -279,6 +280,18 @@ void loop_run(struct loop *loop)
 	}
 }
 
+void loop_turn(struct loop *loop, bool may_sleep)
+{
+	dispatch_events(loop, may_sleep && !has_work(loop) ? -1 : 0);
+	feed_ring(loop);
+	run_deferred(loop);
+}
+
+struct loop_local **loop_local(struct loop *loop)
+{
+	return &loop->local;
+}
+
 void loop_stop(struct loop *loop)
 {
 	loop->stopped = true;
@@ -339,6 +352,8 @@ struct loop *loop_create(struct error *error)
 
 void loop_destroy(struct loop *loop)
 {
+	if (loop->local)
+		loop->local->destroy(loop->local);
 	close(loop->epoll);
 	close(loop->doorbell.fd);
 	io_uring_queue_exit(&loop->ring);

@@ -40,10 +40,18 @@ struct ring_op {
 	STAILQ_ENTRY(ring_op) link;
 };
 
+/* What one module keeps for each loop, and frees with it. */
+struct loop_local {
+	void (*destroy)(struct loop_local *local);
+};
+
 struct loop *loop_create(struct error *error);
 void loop_destroy(struct loop *loop);
 void loop_run(struct loop *loop);
 void loop_stop(struct loop *loop);
+/* One round, for a thread that waits for its own work; it may sleep first. */
+void loop_turn(struct loop *loop, bool may_sleep);
+struct loop_local **loop_local(struct loop *loop);
 
 /* Returns -1 and sets errno on failure. */
 int loop_watch(struct loop *loop, struct watch *watch, uint32_t events);

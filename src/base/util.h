@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/param.h>
 #include <sys/queue.h>
 #include <time.h>
@@ -29,6 +30,11 @@
 	for ((item) = TAILQ_FIRST(head);                        \
 	     (item) && ((next) = TAILQ_NEXT(item, link), true); \
 	     (item) = (next))
+
+static inline bool is_zero(const char *bytes, size_t length)
+{
+	return !length || (!*bytes && !memcmp(bytes, bytes + 1, length - 1));
+}
 
 static inline uint64_t now_ns(void)
 {

@@ -21,5 +21,6 @@ struct command {
 
 extern const struct command serve_command, copy_command, perf_command,
 	rpc_command;
+extern const struct command volume_command, accel_command;
 
 #endif

@@ -23,7 +23,7 @@ struct json_object *offer_describe(const struct offer *offer,
 				   struct error *error)
 {
 	struct json_object *description = json_object_new_object(), *paths;
-	struct volume_config config;
+	struct volume_stack stack;
 
 	put_text(description, "nqn", offer->nqn);
 	describe_words(description, "volume", &offer->volumes);
@@ -32,14 +32,14 @@ struct json_object *offer_describe(const struct offer *offer,
 	/* The same words mean other files in another directory. */
 	paths = put_array(description, "paths");
 	for (unsigned int i = 0; i < offer->volumes.count; i++) {
-		if (volume_parse(offer->volumes.word[i], &config, error)) {
+		if (volume_parse(offer->volumes.word[i], &stack, error)) {
 			fail_within(error, "--volume %.300s",
 				    offer->volumes.word[i]);
 			json_object_put(description);
 			return NULL;
 		}
-		json_object_array_add(paths,
-				      json_object_new_string(config.path));
+		json_object_array_add(
+			paths, json_object_new_string(stack.layers[0].path));
 	}
 	return description;
 }
@@ -48,12 +48,16 @@ static int add_volume(const char *text, struct control *control,
 		      struct nvme_subsystem *subsystem, struct error *error)
 {
 	const struct nvme_namespace_config derived = {};
-	struct volume_config config;
-	struct volume *volume;
+	struct volume *volume = NULL;
+	struct volume_stack stack;
 
-	if (volume_parse(text, &config, error))
+	if (volume_parse(text, &stack, error))
 		return error->code;
-	volume = control_create_volume(control, &config, error);
+	for (unsigned int i = 0; i < stack.count && (!i || volume); i++) {
+		stack.layers[i].base = volume;
+		volume =
+			control_create_volume(control, &stack.layers[i], error);
+	}
 	if (!volume ||
 	    !control_add_namespace(control, subsystem, volume, &derived, error))
 		return fail_within(error, "--volume %.300s", text);

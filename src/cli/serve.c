@@ -9,6 +9,7 @@
 
 #include "base/log.h"
 #include "base/parse.h"
+#include "cli/accel.h"
 #include "cli/cli.h"
 #include "cli/offer.h"
 #include "control/rpc.h"
@@ -22,9 +23,10 @@ static const char help[] =
 	"Serves volumes as NVMe namespaces until SIGTERM or SIGINT.\n"
 	"\n"
 	"  --nqn NQN            the subsystem's name\n"
-	"  --volume VOLUME      mem:SIZE, null:SIZE or file:PATH; repeatable. Append\n"
-	"                       ,block=4096 ,readonly or ,uuid=UUID, and to a file\n"
-	"                       ,size=SIZE (creates or extends it) or ,direct[=no]\n"
+	"  --volume VOLUME      mem:SIZE, null:SIZE, file:PATH or packed:PATH;\n"
+	"                       repeatable. Append ,block=4096 ,readonly or ,uuid=UUID,\n"
+	"                       and to a path ,size=SIZE (creates or extends it) or\n"
+	"                       ,direct[=no]\n"
 	"  --listen URI         tcp://HOST[:PORT] or rdma://HOST[:PORT]; repeatable\n"
 	"  --allow-host NQN     admit only the hosts named; repeatable (default: any)\n"
 	"  --rpc PATH           take JSON-RPC on this Unix socket\n"
@@ -32,6 +34,7 @@ static const char help[] =
 	"  --cpus LIST          a thread on each CPU, as in 0,2-3 (default: one thread)\n"
 	"  --buffers SIZE       data buffers of each thread (default: 32M)\n"
 	"  --max-connections N  (default: 1024)\n"
+	"  --no-iaa             compress in software even if there is an Intel IAA\n"
 	"\n"
 	"Example:\n"
 	"  slingstone serve --nqn nqn.2026-01.org.example:disk \\\n"
@@ -47,6 +50,7 @@ static const struct option options[] = {
 	{ "cpus", required_argument, NULL, 'c' },
 	{ "buffers", required_argument, NULL, 'b' },
 	{ "max-connections", required_argument, NULL, 'm' },
+	{ "no-iaa", no_argument, NULL, 'i' },
 	{},
 };
 
@@ -54,6 +58,7 @@ static struct {
 	struct offer offer;
 	const char *rpc_path, *state_directory;
 	struct nvme_target_config target;
+	bool no_iaa;
 } settings = {
 	.target.transports = transport_table,
 	.target.pool_size = 32 * MIB,
@@ -138,6 +143,9 @@ static int option(int key, const char *value, struct error *error)
 		return set_once(&settings.state_directory, value, error);
 	case 'c':
 		return parse_cpus(value, &settings.target.cpus, error);
+	case 'i':
+		settings.no_iaa = true;
+		return 0;
 	case 'b':
 		return parse_buffers(value, &settings.target.pool_size, error);
 	default:
@@ -278,6 +286,8 @@ static int serve(char **operands, struct error *error)
 		return error->code;
 	raise_limit(RLIMIT_NOFILE);
 	raise_limit(RLIMIT_MEMLOCK);
+	if (!settings.no_iaa)
+		adopt_accelerators();
 	if (settings.state_directory) {
 		state = state_open(settings.state_directory, error);
 		if (!state)

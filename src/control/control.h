@@ -12,7 +12,7 @@
 
 struct control {
 	struct nvme_target *target;
-	TAILQ_HEAD(, volume) volumes;
+	TAILQ_HEAD(volume_list, volume) volumes;
 	/*
 	 * Optional. Stores the configuration as it is, less the one volume,
 	 * subsystem, namespace, host, listener or allow_any_host flag that

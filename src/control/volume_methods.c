@@ -62,6 +62,27 @@ static int create_file(struct call *call)
 	return create(call, &config);
 }
 
+static int create_packed(struct call *call)
+{
+	struct volume_config config = { .kind = VOLUME_PACKED };
+	char base[VOLUME_NAME_MAX + 1];
+
+	if (READ_PARAMS(call->params, call->error, COMMON_PARAMS(config),
+			OPTIONAL("name", TEXT, config.name),
+			NEEDED("base_bdev_name", TEXT, base),
+			OPTIONAL("size_bytes", NUMBER, config.size)))
+		return call->error->code;
+	config.base = control_get_volume(call->control, base, call->error);
+	return config.base ? create(call, &config) : call->error->code;
+}
+
+static bool rests_on_file(const struct volume *volume)
+{
+	while (volume->config.base)
+		volume = volume->config.base;
+	return volume->config.kind == VOLUME_FILE;
+}
+
 const char *describe_volume(struct json_object *params,
 			    const struct volume *volume)
 {
@@ -72,6 +93,13 @@ const char *describe_volume(struct json_object *params,
 	put_flag(params, "readonly", config->read_only);
 	if (!uuid_is_null(config->uuid))
 		put_uuid(params, "uuid", config->uuid);
+	if (config->kind == VOLUME_PACKED) {
+		put_text(params, "base_bdev_name", config->base->config.name);
+		/* A disk that is blank at a restart has lost it, and must say so. */
+		if (!rests_on_file(volume))
+			put_number(params, "size_bytes", config->size);
+		return "bdev_packed_create";
+	}
 	if (config->kind != VOLUME_FILE) {
 		put_number(params, "num_blocks",
 			   config->size / config->block_size);
@@ -163,6 +191,8 @@ const struct method volume_methods[] = {
 	{ "bdev_null_create", create_null },
 	{ "bdev_uring_create", create_file },
 	{ "bdev_aio_create", create_file },
+	{ "bdev_packed_create", create_packed },
+	{ "bdev_packed_delete", delete_volume },
 	{ "bdev_malloc_delete", delete_volume },
 	{ "bdev_null_delete", delete_volume },
 	{ "bdev_uring_delete", delete_volume },

@@ -31,9 +31,11 @@ int control_stop(struct control *control)
 	int result = 0;
 
 	nvme_target_destroy(control->target);
+	/* Layers were made after their bases. */
 	while (!TAILQ_EMPTY(&control->volumes))
-		result = drop_volume(control, TAILQ_FIRST(&control->volumes)) ?:
-				 result;
+		result =
+			drop_volume(control, TAILQ_LAST(&control->volumes, volume_list)) ?:
+				result;
 	return result;
 }
 
@@ -119,7 +121,7 @@ int control_delete_volume(struct control *control, struct volume *volume,
 	if (volume->claimed)
 		return fail(
 			error, EBUSY,
-			"the volume %s is in use: remove its namespace, and let its I/O finish",
+			"the volume %s is in use: remove the namespace or volume on it, and let its I/O finish",
 			volume->config.name);
 	if (control_save(control, volume, error))
 		return error->code;
@@ -128,16 +130,33 @@ int control_delete_volume(struct control *control, struct volume *volume,
 	return 0;
 }
 
+static bool carries_layer(struct control *control, const struct volume *base)
+{
+	struct volume *volume;
+
+	TAILQ_FOREACH(volume, &control->volumes, link) {
+		if (volume->config.base == base)
+			return true;
+	}
+	return false;
+}
+
 int control_resize_volume(struct control *control, struct volume *volume,
 			  uint64_t size, struct error *error)
 {
 	uint64_t old = volume->config.size;
 
+	/* Setting its length could cut off what the layer has just written. */
+	if (volume->elastic && carries_layer(control, volume))
+		return fail(error, EINVAL,
+			    "the volume on %s extends it as needed",
+			    volume->config.name);
 	if (volume_reserve(volume, size, error))
 		return error->code;
-	/* Storage that can be measured remembers its size itself. */
 	volume->config.size = size;
-	if (!volume->ops->measure && control_save(control, NULL, error)) {
+	/* A file remembers its size itself. */
+	if (volume->config.kind != VOLUME_FILE &&
+	    control_save(control, NULL, error)) {
 		volume->config.size = old;
 		return error->code;
 	}

@@ -65,7 +65,7 @@ static void describe_namespace(const struct nvme_namespace *ns,
 	data->ncap = data->nsze;
 	data->nuse = data->nsze;
 	data->nmic = NVME_NMIC_SHARED;
-	data->nsattr = volume->config.read_only ? NVME_NSATTR_READ_ONLY : 0;
+	data->nsattr = volume_is_read_only(volume) ? NVME_NSATTR_READ_ONLY : 0;
 	memcpy(data->nguid, ns->config.nguid, sizeof(data->nguid));
 	memcpy(data->eui64, &ns->config.eui64, sizeof(data->eui64));
 	data->lbaf[0].lbads = __builtin_ctz(volume->config.block_size);

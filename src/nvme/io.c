@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The commands that reach a volume. */
-#include <errno.h>
-
 #include "nvme/internal.h"
 
 /* A volume may be locked while it discards, so other I/O runs in between. */
@@ -27,7 +25,7 @@ static void count(struct nvme_namespace_use *use, enum nvme_statistic statistic,
 static enum nvme_status judge(struct nvme_namespace_use *use,
 			      const struct volume_io *io, int result)
 {
-	if (result == -ENOSPC || result == -EDQUOT)
+	if (means_full(result))
 		return NVME_CAPACITY_EXCEEDED;
 	if (result) {
 		count(use, NVME_MEDIA_ERRORS, 1);
@@ -117,7 +115,7 @@ static enum nvme_status access_blocks(struct nvme_request *request,
 	uint64_t first = request->command.io.first_block;
 	uint64_t blocks = request->command.io.more_blocks + 1;
 
-	if (action != VOLUME_READ && volume->config.read_only)
+	if (action != VOLUME_READ && volume_is_read_only(volume))
 		return NVME_WRITE_PROTECTED;
 	if (!in_range(volume, first, blocks))
 		return NVME_LBA_OUT_OF_RANGE;
@@ -166,7 +164,7 @@ static enum nvme_status manage_dataset(struct nvme_request *request,
 		return NVME_SGL_LENGTH_INVALID;
 	if (!(request->command.dw11 & NVME_DATASET_DEALLOCATE))
 		return NVME_SUCCESS;
-	if (ns->volume->config.read_only)
+	if (volume_is_read_only(ns->volume))
 		return NVME_WRITE_PROTECTED;
 	for (uint32_t i = 0; i < range_count(request); i++) {
 		if (!in_range(ns->volume, ranges[i].first_block,
@@ -188,7 +186,7 @@ static enum nvme_status flush_next(struct nvme_request *request)
 	while ((ns = nvme_namespace_after(subsystem_of(request),
 					  request->step))) {
 		request->step = ns->config.id;
-		if (!ns->volume->config.read_only)
+		if (!volume_is_read_only(ns->volume))
 			return start(request, ns, VOLUME_FLUSH, 0, 0);
 	}
 	if (request->after_flush)
@@ -240,7 +238,7 @@ enum nvme_status nvme_run_io(struct nvme_request *request)
 	case NVME_DATASET:
 		return manage_dataset(request, ns);
 	case NVME_FLUSH:
-		if (ns->volume->config.read_only)
+		if (volume_is_read_only(ns->volume))
 			return NVME_SUCCESS;
 		return start(request, ns, VOLUME_FLUSH, 0, 0);
 	default:

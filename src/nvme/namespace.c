@@ -80,10 +80,12 @@ static void derive_identifiers(struct nvme_namespace_config *config,
 	char name[2 * NVME_NQN_FIELD + PATH_MAX];
 	int length = snprintf(name, sizeof(name), "%s %u %" PRIu64 " %s", nqn,
 			      opened->block_size, volume->birth,
-			      *opened->path ? opened->path : opened->name);
+			      volume_label(opened));
 
 	if (uuid_is_null(config->uuid))
 		uuid_copy(config->uuid, opened->uuid);
+	if (uuid_is_null(config->uuid))
+		uuid_copy(config->uuid, volume->uuid);
 	if (uuid_is_null(config->uuid))
 		uuid_generate_sha1(config->uuid, *uuid_get_template("url"),
 				   name, length);
@@ -124,7 +126,7 @@ static int check_unique(struct nvme_target *target, const struct volume *volume,
 	if (volume->claimed)
 		return fail(
 			error, EBUSY,
-			"the volume %s is still finishing a removed namespace's I/O",
+			"the volume %s lies under another, or is still finishing a removed namespace's I/O",
 			volume->config.name);
 	return 0;
 }

@@ -117,6 +117,7 @@ static int claim(struct file_volume *file, const struct volume_config *config,
 				!config->read_only, error);
 	if (file->fd < 0)
 		return error->code;
+	file->volume.elastic = !file->device;
 	if (file->device)
 		return config->read_only ?
 			       0 :
@@ -181,5 +182,7 @@ struct volume *volume_open_file(struct volume_config *config,
 		free_file(file);
 		return NULL;
 	}
+	if (config->keep_length)
+		config->size = 0;
 	return &file->volume;
 }

@@ -20,26 +20,22 @@ static void start(struct volume_io *io,
 	loop_submit(io->loop, &io->op);
 }
 
-static void finish(struct volume_io *io, int result)
+static int noted(const struct volume_io *io, int result)
 {
 	if (result)
 		log_limited("%s: I/O failed: %s", io->volume->config.path,
 			    strerror(-result));
-	io->done(io, result);
+	return result;
 }
 
-static void finish_task(struct task *task)
+static void finish(struct volume_io *io, int result)
 {
-	struct volume_io *io = container_of(task, struct volume_io, task);
-
-	finish(io, io->result);
+	io->done(io, noted(io, result));
 }
 
 void file_finish_later(struct volume_io *io, int result)
 {
-	io->result = result;
-	io->task.run = finish_task;
-	loop_post(io->loop, &io->task);
+	volume_finish_later(io, noted(io, result));
 }
 
 /* Through the cache, the flag would take an error that file_sync() must see. */

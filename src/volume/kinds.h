@@ -12,4 +12,7 @@ struct volume *volume_open_null(struct volume_config *config,
 struct volume *volume_open_file(struct volume_config *config,
 				struct error *error);
 
+struct volume *volume_open_packed(struct volume_config *config,
+				  struct error *error);
+
 #endif

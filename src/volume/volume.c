@@ -5,8 +5,6 @@
 #include "base/log.h"
 #include "volume/kinds.h"
 
-#define DEFAULT_BLOCK_SIZE 512
-
 static const struct {
 	const char *name;
 	struct volume *(*open)(struct volume_config *config,
@@ -15,6 +13,7 @@ static const struct {
 	[VOLUME_MEM] = { "mem", volume_open_mem },
 	[VOLUME_NULL] = { "null", volume_open_null },
 	[VOLUME_FILE] = { "file", volume_open_file },
+	[VOLUME_PACKED] = { "packed", volume_open_packed },
 };
 
 const char *volume_kind_name(enum volume_kind kind)
@@ -22,10 +21,10 @@ const char *volume_kind_name(enum volume_kind kind)
 	return kind < ARRAY_SIZE(kinds) ? kinds[kind].name : NULL;
 }
 
-static int check_size(const struct volume_config *config, uint64_t size,
+int volume_check_size(const struct volume_config *config, uint64_t size,
 		      struct error *error)
 {
-	uint32_t block_size = config->block_size ?: DEFAULT_BLOCK_SIZE;
+	uint32_t block_size = config->block_size ?: VOLUME_DEFAULT_BLOCK;
 
 	if (!size || size % block_size || size > INT64_MAX)
 		return fail(
@@ -38,7 +37,7 @@ static int check_size(const struct volume_config *config, uint64_t size,
 
 int volume_reserve(struct volume *volume, uint64_t size, struct error *error)
 {
-	if (check_size(&volume->config, size, error))
+	if (volume_check_size(&volume->config, size, error))
 		return error->code;
 	if (size < volume->size)
 		return fail(error, EINVAL,
@@ -86,18 +85,70 @@ struct volume *volume_open(const struct volume_config *config,
 		return NULL;
 	}
 	/* Before a file is created for it. */
-	if (config->size && check_size(config, config->size, error))
+	if (config->size && volume_check_size(config, config->size, error))
 		return NULL;
 	volume = kinds[config->kind].open(&settled, error);
 	if (!volume)
 		return NULL;
-	settled.block_size = settled.block_size ?: DEFAULT_BLOCK_SIZE;
-	volume->config = settled;
+	settled.block_size = settled.block_size ?: VOLUME_DEFAULT_BLOCK;
+	/* A layer has set this already, before its thread began to read it. */
+	if (!settled.base)
+		volume->config = settled;
 	if (settle_size(volume, error)) {
 		volume_close(volume, &(struct error){});
 		return NULL;
 	}
 	return volume;
+}
+
+int volume_refresh(struct volume *volume, struct error *error)
+{
+	uint64_t size = volume->size;
+
+	if (volume->ops->measure && volume->ops->measure(volume, &size, error))
+		return error->code;
+	volume->size =
+		MAX(volume->size, rounddown(size, volume->config.block_size));
+	return 0;
+}
+
+struct waiter {
+	struct volume_io io;
+	bool done;
+	int result;
+};
+
+static void wake_waiter(struct volume_io *io, int result)
+{
+	struct waiter *waiter = container_of(io, struct waiter, io);
+
+	waiter->done = true;
+	waiter->result = result;
+}
+
+int volume_run(struct volume *volume, struct volume_io *io)
+{
+	struct waiter waiter = { *io };
+
+	waiter.io.done = wake_waiter;
+	volume_submit(volume, &waiter.io);
+	while (!waiter.done)
+		loop_turn(io->loop, true);
+	return waiter.result;
+}
+
+static void finish_task(struct task *task)
+{
+	struct volume_io *io = container_of(task, struct volume_io, task);
+
+	io->done(io, io->result);
+}
+
+void volume_finish_later(struct volume_io *io, int result)
+{
+	io->result = result;
+	io->task.run = finish_task;
+	loop_post(io->loop, &io->task);
 }
 
 int volume_close(struct volume *volume, struct error *error)

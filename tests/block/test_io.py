@@ -25,7 +25,9 @@ def discard(queue, *spans):
 
 @pytest.mark.parametrize("block", [512, 4096])
 @pytest.mark.parametrize("volume", [
-    "mem:4M", "file:disk,size=4M", "file:disk,size=4M,direct"])
+    "mem:4M", "file:disk,size=4M", "file:disk,size=4M,direct",
+    "packed:disk,size=4M", "packed:disk,size=4M,direct",
+    "packed:packed:mem:16M,size=4M"])
 def test_random_commands_match_a_model(serve, tmp_path, volume, block):
     target = serve(f"{volume},block={block}")
     queue, model = target.controller().io(), bytearray(4 * MIB)
@@ -37,7 +39,8 @@ def test_random_commands_match_a_model(serve, tmp_path, volume, block):
         fua = chance.choice([0, 0, 0, 0x4000])
         action = chance.randrange(5)
         if action < 2:
-            model[span] = data = chance.randbytes(count * block)
+            data = chance.randbytes(chance.choice([99, count * block]))
+            model[span] = data = data.ljust(count * block, b"x")
             queue.piece = chance.choice([4096, 65540, MIB])
             queue.ok(WRITE, 1, blocks(first, count, fua), data,
                      inline=len(data) <= 8192 and action)
@@ -178,5 +181,5 @@ def test_a_failed_write_is_reported(serve, tmp_path):
     target = serve("file:disk,size=1M")
     resource.prlimit(target.process.pid, resource.RLIMIT_FSIZE, (65536,) * 2)
     queue = target.controller().io()
-    assert queue.call(WRITE, 1, blocks(120, 16), bytes(8192)).status == 0x280
+    assert queue.call(WRITE, 1, blocks(120, 16), bytes(8192)).status == 0x81
     until(lambda: "I/O failed: File too large" in target.log)

@@ -11,7 +11,8 @@ import nvme_peer as nvme
 from nvme_peer import blocks, command, greeting, pdu, transfer
 from programs import sanitized
 
-CASES = [(program, case) for program in ("layers", "properties")
+CASES = [(program, case)
+         for program in ("layers", "properties", "engines", "packed_faults")
          for case in re.findall(
              r"CASE\((\w+)\)",
              Path(__file__).with_name(f"{program}.c").read_text())]

@@ -112,7 +112,7 @@ def test_paths_as_people_type_them(serve, tmp_path):
 
 
 @pytest.mark.parametrize("arguments, cause", [
-    ("--volume disk.img", "mem:SIZE, null:SIZE or file:PATH"),
+    ("--volume disk.img", "mem:SIZE, null:SIZE, file:PATH or packed:PATH"),
     ("--volume mem:lots", "'lots' is not a size"),
     ("--volume mem:0", "not a positive multiple"),
     ("--volume mem:6k,block=4096", "not a positive multiple of the 4096"),

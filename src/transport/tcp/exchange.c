@@ -24,7 +24,7 @@ static void *greet(struct tcp_queue *queue, const struct pdu *pdu)
 	queue->greeted = true;
 	/* Lent bytes can change under another thread, after their digest. */
 	queue->base.borrows_from = digests & PDU_DATA_DIGEST ? 0 :
-							       TCP_EAGER_BYTES;
+							       TCP_SPLICE_BYTES;
 	queue->reader.digests = digests;
 	queue->writer.digests = digests;
 	queue->writer.alignment = pdu->setup.alignment;

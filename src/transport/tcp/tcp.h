@@ -12,7 +12,9 @@
 
 #define TCP_SLOT_SIZE PDU_ADMIN_CAPSULE_DATA
 /* Sent without waiting for the round's end, so the host can work meanwhile. */
-#define TCP_EAGER_BYTES (64 * KIB)
+#define TCP_EAGER_BYTES (128 * KIB)
+/* From this size on, splicing a read costs less than copying it. */
+#define TCP_SPLICE_BYTES (64 * KIB)
 
 enum tcp_request_state { TCP_ELSEWHERE, TCP_FETCHING, TCP_RESPONDING };
 

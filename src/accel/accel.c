@@ -1,0 +1,136 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <errno.h>
+#include <stdlib.h>
+
+#include "accel/accel.h"
+#include "accel/isal.h"
+#include "base/log.h"
+
+STAILQ_HEAD(job_list, accel_job);
+
+struct channel {
+	struct loop_local local;
+	struct loop *loop;
+	struct task poller;
+	struct isal_engine *software;
+	struct iaa_channel *device; /* or NULL */
+	struct job_list for_software, for_device;
+};
+
+static struct iaa_queue *const *devices;
+static unsigned int device_count;
+
+void accel_use(struct iaa_queue *const *queues, unsigned int count)
+{
+	devices = queues;
+	device_count = count;
+}
+
+static struct accel_job *pop(struct job_list *list)
+{
+	struct accel_job *job = STAILQ_FIRST(list);
+
+	if (job)
+		STAILQ_REMOVE_HEAD(list, link);
+	return job;
+}
+
+/* Software has the last word, also on whether data is damaged. */
+static void device_finished(struct accel_job *job, int result, void *context)
+{
+	struct channel *channel = context;
+
+	if (!result ||
+	    (result == -EOVERFLOW && job->action == ACCEL_COMPRESS)) {
+		job->done(job, result);
+		return;
+	}
+	if (result == -EIO)
+		log_limited("IAA failed a job, which ISA-L does instead");
+	STAILQ_INSERT_TAIL(&channel->for_software, job, link);
+}
+
+static void feed_device(struct channel *channel)
+{
+	struct accel_job *job;
+
+	while ((job = pop(&channel->for_device))) {
+		int result = iaa_start(channel->device, job);
+
+		if (result == -EAGAIN) {
+			STAILQ_INSERT_HEAD(&channel->for_device, job, link);
+			return;
+		}
+		if (result)
+			device_finished(job, result, channel);
+	}
+}
+
+static void poll_channel(struct task *task)
+{
+	struct channel *channel = container_of(task, struct channel, poller);
+	struct accel_job *job;
+
+	if (channel->device) {
+		iaa_poll(channel->device, device_finished, channel);
+		feed_device(channel);
+	}
+	/* One a round, so that sockets and disks are kept busy meanwhile. */
+	job = pop(&channel->for_software);
+	if (job)
+		job->done(job, isal_run(channel->software, job));
+	if (!STAILQ_EMPTY(&channel->for_software) ||
+	    !STAILQ_EMPTY(&channel->for_device) ||
+	    (channel->device && iaa_busy(channel->device)))
+		loop_defer(channel->loop, task);
+}
+
+static void destroy_channel(struct loop_local *local)
+{
+	struct channel *channel = container_of(local, struct channel, local);
+
+	free(channel->device);
+	free(channel->software);
+	free(channel);
+}
+
+static struct channel *channel_of(struct loop *loop)
+{
+	static atomic_uint turn;
+	struct loop_local **local = loop_local(loop);
+	struct channel *channel;
+
+	if (*local)
+		return container_of(*local, struct channel, local);
+	channel = calloc(1, sizeof(*channel));
+	if (channel)
+		channel->software = isal_create();
+	if (!channel || !channel->software) {
+		free(channel);
+		return NULL;
+	}
+	channel->local.destroy = destroy_channel;
+	channel->loop = loop;
+	channel->poller.run = poll_channel;
+	STAILQ_INIT(&channel->for_software);
+	STAILQ_INIT(&channel->for_device);
+	if (device_count)
+		channel->device =
+			iaa_channel_create(devices[turn++ % device_count]);
+	*local = &channel->local;
+	return channel;
+}
+
+void accel_submit(struct loop *loop, struct accel_job *job)
+{
+	struct channel *channel = channel_of(loop);
+
+	if (!channel) {
+		job->done(job, -ENOMEM);
+		return;
+	}
+	STAILQ_INSERT_TAIL(channel->device ? &channel->for_device :
+					     &channel->for_software,
+			   job, link);
+	loop_defer(loop, &channel->poller);
+}

@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * Copying, compressing and decompressing as asynchronous jobs. Each event loop
+ * polls its own. They go to IAA where there is one, and otherwise, or when the
+ * device declines one, to ISA-L.
+ */
+#ifndef ACCEL_ACCEL_H
+#define ACCEL_ACCEL_H
+
+#include "accel/iaa.h"
+#include "base/loop.h"
+
+/* Before the first job. The queues must outlive every loop that had one. */
+void accel_use(struct iaa_queue *const *queues, unsigned int count);
+/* Calls job->done() on this loop, and -ENOMEM even before it returns. */
+void accel_submit(struct loop *loop, struct accel_job *job);
+
+#endif

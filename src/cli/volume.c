@@ -1,0 +1,210 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* Making and examining packed volumes, while no target has them. */
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/parse.h"
+#include "cli/cli.h"
+#include "volume/packed/packed.h"
+
+static const char help[] =
+	"Usage: slingstone volume create PATH --size SIZE [--block 512|4096]\n"
+	"       slingstone volume info PATH [--json]\n"
+	"       slingstone volume check PATH\n"
+	"Makes, describes or verifies a compressed volume, which a target serves as\n"
+	"--volume packed:PATH. PATH is a file or a block device.\n"
+	"\n"
+	"create never overwrites: the file must be new, or the device blank.\n"
+	"check reads everything, lists what is damaged, and then exits with 1.\n"
+	"\n"
+	"Example:\n"
+	"  slingstone volume create data.pack --size 100G\n";
+
+static const struct option options[] = {
+	{ "size", required_argument, NULL, 's' },
+	{ "block", required_argument, NULL, 'b' },
+	{ "json", no_argument, NULL, 'j' },
+	{},
+};
+
+static struct volume_config wanted = { VOLUME_PACKED };
+static bool json;
+
+static struct volume *open_base(const char *path, struct volume_config config,
+				struct error *error)
+{
+	config.kind = VOLUME_FILE;
+	return volume_set_path(&config, path, error) ?
+		       NULL :
+		       volume_open(&config, error);
+}
+
+static int make_file(const char *path, struct error *error)
+{
+	int fd = open(path, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0600);
+
+	if (fd < 0)
+		return fail_errno(error, "cannot create %s", path);
+	close(fd);
+	return 0;
+}
+
+static int format_at(const char *path, bool is_file, struct error *error)
+{
+	struct volume *base =
+		open_base(path,
+			  (struct volume_config){
+				  .size = is_file ? PACKED_FIRST_SIZE : 0 },
+			  error);
+
+	if (!base)
+		return error->code;
+	if (packed_format(base, &wanted, error)) {
+		volume_close(base, &(struct error){});
+		return fail_within(error, "%s", path);
+	}
+	return volume_close(base, error) ?:
+		       is_file		 ? flush_folder_of(path, error) :
+					   0;
+}
+
+static int create_volume(const char *path, struct error *error)
+{
+	struct stat status;
+	bool is_file = stat(path, &status) || !S_ISBLK(status.st_mode);
+
+	if (!wanted.size)
+		return fail(error, EINVAL,
+			    "give the volume a size, as in --size 100G");
+	if (is_file && make_file(path, error))
+		return error->code;
+	if (!format_at(path, is_file, error))
+		return 0;
+	if (is_file)
+		unlink(path);
+	return error->code;
+}
+
+static int describe(struct volume *volume, struct error *error)
+{
+	struct packed_usage usage;
+	char uuid[UUID_STR_LEN];
+
+	packed_measure(volume, &usage);
+	uuid_unparse_lower(volume->uuid, uuid);
+	printf(json ? "{\"version\": %u, \"uuid\": \"%s\", \"block_size\": %u, \"chunk_size\": %u, " :
+		      "version         %u\nuuid            %s\nblock_size      %u\nchunk_size      %u\n",
+	       usage.version, uuid, volume->config.block_size,
+	       usage.chunk_size);
+	printf(json ? "\"size_bytes\": %" PRIu64
+		      ", \"metadata_bytes\": %" PRIu64 ", " :
+		      "size_bytes      %" PRIu64 "\nmetadata_bytes  %" PRIu64
+		      "\n",
+	       (uint64_t)volume->size, usage.metadata_bytes);
+	printf(json ? "\"logical_bytes\": %" PRIu64
+		      ", \"stored_bytes\": %" PRIu64 ", \"ratio\": %.3f}\n" :
+		      "logical_bytes   %" PRIu64 "\nstored_bytes    %" PRIu64
+		      "\nratio           %.3f\n",
+	       usage.logical_bytes, usage.stored_bytes,
+	       usage.stored_bytes ?
+		       (double)usage.logical_bytes / usage.stored_bytes :
+		       1);
+	if (usage.bad_nodes)
+		return fail(
+			error, EIO,
+			"part of the map is damaged, so these figures are too low");
+	return 0;
+}
+
+static void report_damage(uint64_t offset, uint64_t length, void *lost)
+{
+	printf("damaged: %" PRIu64 " bytes at %" PRIu64 "\n", length, offset);
+	*(uint64_t *)lost += length;
+}
+
+static int check_volume(struct volume *volume, struct error *error)
+{
+	struct packed_usage usage;
+	uint64_t lost = 0;
+
+	packed_measure(volume, &usage);
+	if (packed_verify(volume, report_damage, &lost, error))
+		return error->code;
+	if (lost || usage.bad_nodes)
+		return fail(error, EIO,
+			    "the volume is damaged: %" PRIu64
+			    " bytes cannot be read",
+			    lost);
+	if (usage.bad_superblocks)
+		return fail(
+			error, EIO,
+			"a superblock is damaged; the data is whole, and serving the volume repairs it");
+	printf("no damage in %" PRIu64 " bytes of data\n", usage.logical_bytes);
+	return 0;
+}
+
+static int examine(const char *path,
+		   int (*look)(struct volume *, struct error *),
+		   struct error *error)
+{
+	struct volume_config config = { VOLUME_PACKED, .read_only = true };
+	struct volume *volume;
+	int result;
+
+	config.base = open_base(path, config, error);
+	if (!config.base)
+		return error->code;
+	volume = volume_open(&config, error);
+	result = volume ? look(volume, error) : error->code;
+	if (volume)
+		volume_close(volume, &(struct error){});
+	volume_close(config.base, &(struct error){});
+	return result;
+}
+
+static int run(char **operands, struct error *error)
+{
+	const char *action = operands[0], *path = operands[1];
+
+	/* As it is written after --volume. */
+	if (!strncmp(path, "packed:", strlen("packed:")) && access(path, F_OK))
+		path += strlen("packed:");
+	if (!strcmp(action, "create"))
+		return create_volume(path, error);
+	if (wanted.size || wanted.block_size)
+		return fail(error, EINVAL,
+			    "--size and --block are only for create");
+	if (!strcmp(action, "info"))
+		return examine(path, describe, error);
+	if (!strcmp(action, "check"))
+		return examine(path, check_volume, error);
+	return fail(error, EINVAL, "'%s' is not create, info or check", action);
+}
+
+static int option(int key, const char *value, struct error *error)
+{
+	if (key == 's')
+		return parse_size(value, &wanted.size, error);
+	if (key == 'b')
+		return volume_parse_block_size(value, &wanted.block_size,
+					       error);
+	json = true;
+	return 0;
+}
+
+const struct command volume_command = {
+	.name = "volume",
+	.summary = "create, describe or check a compressed volume",
+	.help = help,
+	.options = options,
+	.least_operands = 2,
+	.most_operands = 2,
+	.option = option,
+	.run = run,
+};

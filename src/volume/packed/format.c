@@ -1,0 +1,23 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <isa-l/crc.h>
+
+#include "volume/packed/format.h"
+
+uint32_t packed_checksum(uint32_t seed, const void *bytes, size_t length)
+{
+	return ~crc32_iscsi((unsigned char *)bytes, length, ~seed);
+}
+
+uint32_t superblock_checksum(const struct superblock *super)
+{
+	size_t start = offsetof(struct superblock, version);
+
+	return packed_checksum(0, (const char *)super + start, BLOCK - start);
+}
+
+uint32_t record_checksum(const struct record *record)
+{
+	size_t start = offsetof(struct record, link);
+
+	return packed_checksum(0, (const char *)record + start, BLOCK - start);
+}

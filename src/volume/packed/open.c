@@ -1,0 +1,276 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/pool.h"
+#include "volume/kinds.h"
+#include "volume/packed/internal.h"
+
+struct packed_memory {
+	struct slice_memory slices[SLICES];
+	char scratch[CHUNK_SPAN + CHUNK];
+	struct record record;
+};
+
+void packed_free(struct packed *packed)
+{
+	map_destroy(&packed->map);
+	space_destroy(&packed->space);
+	free(packed->superseded.runs);
+	free(packed->old_nodes.runs);
+	pages_unmap(packed->memory, sizeof(*packed->memory));
+	if (packed->loop)
+		loop_destroy(packed->loop);
+	pthread_cond_destroy(&packed->wake);
+	pthread_mutex_destroy(&packed->lock);
+	free(packed);
+}
+
+struct packed *packed_allocate(struct volume *base, struct error *error)
+{
+	struct packed *packed = calloc(1, sizeof(*packed));
+
+	if (!packed) {
+		fail_memory(error);
+		return NULL;
+	}
+	packed->base = base;
+	pthread_mutex_init(&packed->lock, NULL);
+	pthread_cond_init(&packed->wake, NULL);
+	STAILQ_INIT(&packed->journal.waiting);
+	STAILQ_INIT(&packed->journal.writing);
+	STAILQ_INIT(&packed->undivided);
+	STAILQ_INIT(&packed->flushing);
+	STAILQ_INIT(&packed->starved);
+	TAILQ_INIT(&packed->idle);
+	TAILQ_INIT(&packed->active);
+	packed->memory = pages_map(sizeof(*packed->memory));
+	if (packed->memory)
+		packed->loop = loop_create(error);
+	else
+		fail_memory(error);
+	if (!packed->loop) {
+		packed_free(packed);
+		return NULL;
+	}
+	packed->scratch = packed->memory->scratch;
+	packed->journal.record = &packed->memory->record;
+	for (int i = 0; i < SLICES; i++) {
+		packed->slices[i].packed = packed;
+		packed->slices[i].memory = &packed->memory->slices[i];
+		TAILQ_INSERT_TAIL(&packed->idle, &packed->slices[i], link);
+	}
+	return packed;
+}
+
+static int packed_measure_size(struct volume *volume, uint64_t *size,
+			       struct error *error)
+{
+	struct packed *packed = to_packed(volume);
+
+	pthread_mutex_lock(&packed->lock);
+	*size = packed->super.size;
+	pthread_mutex_unlock(&packed->lock);
+	return 0;
+}
+
+/* The new size is on disk before any record can name a chunk in it. */
+static int packed_grow(struct volume *volume, uint64_t size,
+		       struct error *error)
+{
+	struct packed *packed = to_packed(volume);
+	struct volume_io flush = { VOLUME_FLUSH };
+	int result;
+
+	if (size <= packed->wanted_size)
+		return 0;
+	if (packed_check_size(size, error))
+		return error->code;
+	if (!packed->writable)
+		return fail(error, EROFS, "the volume is read-only");
+	flush.loop = loop_create(error);
+	if (!flush.loop)
+		return error->code;
+	pthread_mutex_lock(&packed->lock);
+	packed->wanted_size = size;
+	pthread_mutex_unlock(&packed->lock);
+	result = volume_run(volume, &flush);
+	loop_destroy(flush.loop);
+	return result ? fail(error, -result, "cannot record the size: %s",
+			     strerror(-result)) :
+			0;
+}
+
+static int packed_close(struct volume *volume, struct error *error)
+{
+	struct packed *packed = to_packed(volume);
+	int result = 0;
+
+	keeper_stop(packed);
+	if (packed->writable) {
+		result = keeper_commit(packed, true);
+		keeper_trim(packed, UINT_MAX);
+	}
+	if (result)
+		fail(error, -result, "cannot flush %s: %s", volume->config.name,
+		     strerror(-result));
+	packed->base->claimed = false;
+	packed_free(packed);
+	return result;
+}
+
+static const struct volume_ops packed_ops = {
+	.submit = packed_submit,
+	.grow = packed_grow,
+	.measure = packed_measure_size,
+	.close = packed_close,
+};
+
+struct census {
+	struct packed *packed;
+	bool out_of_memory;
+};
+
+static void mark_leaf(struct node *leaf, uint64_t first_chunk, uint64_t chunks,
+		      void *context)
+{
+	struct census *census = context;
+	struct packed *packed = census->packed;
+	bool implausible = false;
+
+	for (int i = 0; !leaf->damaged && i < MAP_FANOUT; i++) {
+		struct extent extent = leaf->entries[i];
+
+		if (extent_is_plausible(packed, extent))
+			census->out_of_memory |= !space_mark(
+				&packed->space, extent_blocks(extent));
+		else if (extent_length(extent))
+			implausible = true;
+	}
+	packed->map.bad_nodes += implausible;
+}
+
+static int load(struct packed *packed, struct error *error)
+{
+	struct census census = { packed };
+
+	/* A file has grown since it was opened if it was formatted since. */
+	if (volume_refresh(packed->base, error) ||
+	    superblock_load(packed, error))
+		return error->code;
+	packed->wanted_size = packed->super.size;
+	if (!space_mark(&packed->space,
+			(struct run){ 0, first_data_block(packed) }))
+		return fail_memory(error);
+	if (map_load(packed, error) || journal_replay(packed, error))
+		return error->code;
+	map_walk(&packed->map, mark_leaf, &census);
+	return census.out_of_memory ? fail_memory(error) : 0;
+}
+
+/* What was read may be only in a cache, and must be durable before reuse. */
+static int begin_writing(struct packed *packed, struct error *error)
+{
+	uint64_t end = packed->base->size / BLOCK;
+	int result;
+
+	if (packed->base->elastic &&
+	    !space_mark(&packed->space, (struct run){ end, end }))
+		return fail_memory(error);
+	/* After a crash we cannot know what has been handed back. */
+	if (packed->journal.next != packed->super.first_record) {
+		space_forget_trimming(&packed->space);
+		packed->untrimmed = true;
+	}
+	packed->super.generation++;
+	packed->writable = true;
+	result = keeper_commit(packed, false);
+	return result ? fail(error, -result, "cannot write it: %s",
+			     strerror(-result)) :
+			0;
+}
+
+static int settle(struct packed *packed, struct volume_config *config,
+		  struct error *error)
+{
+	const char *where = volume_label(&packed->base->config);
+
+	if (config->block_size &&
+	    config->block_size != packed->super.block_size)
+		return fail(error, EINVAL, "it was made with %u-byte blocks",
+			    packed->super.block_size);
+	config->block_size = packed->super.block_size;
+	if (config->read_only)
+		return 0;
+	/* Its extents look free, and the fault may yet pass. */
+	if (packed->map.bad_nodes) {
+		log_line(
+			"%s: part of the map is damaged, so the volume is read-only; copy out what can be read",
+			where);
+		packed->volume.frozen = true;
+		return 0;
+	}
+	if (packed->bad_superblocks)
+		log_line("%s: a superblock was damaged, and is written again",
+			 where);
+	return begin_writing(packed, error);
+}
+
+static struct packed *open_formatted(struct volume_config *config,
+				     struct error *error)
+{
+	struct packed *packed = packed_allocate(config->base, error);
+
+	if (!packed)
+		return NULL;
+	packed->volume.ops = &packed_ops;
+	memcpy(packed->volume.config.name, config->name, sizeof(config->name));
+	if (load(packed, error) || settle(packed, config, error)) {
+		packed_free(packed);
+		return NULL;
+	}
+	packed->volume.config = *config;
+	uuid_copy(packed->volume.uuid, packed->super.uuid);
+	config->base->claimed = true;
+	return packed;
+}
+
+struct volume *packed_open_unattended(struct volume_config *config,
+				      struct error *error)
+{
+	struct volume *base = config->base;
+	struct packed *packed;
+
+	if (base->claimed) {
+		fail(error, EBUSY, "the volume %s is in use",
+		     base->config.name);
+		return NULL;
+	}
+	config->read_only |= volume_is_read_only(base);
+	packed = open_formatted(config, error);
+	if (!packed && error->code == -EMEDIUMTYPE && config->size &&
+	    !config->read_only && !packed_format(base, config, error)) {
+		log_line("made a packed volume on %s",
+			 volume_label(&base->config));
+		packed = open_formatted(config, error);
+	}
+	if (!packed)
+		fail_within(error, "%s", volume_label(&base->config));
+	return packed ? &packed->volume : NULL;
+}
+
+struct volume *volume_open_packed(struct volume_config *config,
+				  struct error *error)
+{
+	struct volume *volume = packed_open_unattended(config, error);
+
+	if (volume && to_packed(volume)->writable &&
+	    keeper_start(to_packed(volume), error)) {
+		packed_close(volume, &(struct error){});
+		return NULL;
+	}
+	return volume;
+}

@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* A thin, compressed, checksummed volume on top of any other. */
+#ifndef VOLUME_PACKED_H
+#define VOLUME_PACKED_H
+
+#include "volume/volume.h"
+
+/* A file starts out this long, and is extended as the volume needs. */
+#define PACKED_FIRST_SIZE (2 * MIB)
+
+struct packed_usage {
+	uint64_t logical_bytes; /* of the chunks that are not zero */
+	uint64_t stored_bytes; /* of the blocks that hold them */
+	uint64_t metadata_bytes;
+	uint32_t version, chunk_size;
+	unsigned int bad_superblocks, bad_nodes;
+};
+
+/* Refuses a base that is not blank. @config gives the size and block size. */
+int packed_format(struct volume *base, const struct volume_config *config,
+		  struct error *error);
+/* These two are for a volume that was opened read-only. */
+void packed_measure(struct volume *volume, struct packed_usage *usage);
+typedef void packed_reporter(uint64_t offset, uint64_t length, void *context);
+/* Reads every chunk, and reports each range that cannot be read. */
+int packed_verify(struct volume *volume, packed_reporter *report, void *context,
+		  struct error *error);
+
+#endif

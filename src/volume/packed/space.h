@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Which blocks of the base are in use. Nothing of this is stored. */
+#ifndef VOLUME_PACKED_SPACE_H
+#define VOLUME_PACKED_SPACE_H
+
+#include "volume/packed/format.h"
+
+struct space {
+	uint64_t *taken; /* a bit for each block */
+	uint8_t *untrimmed; /* a bit for each region with blocks freed in it */
+	uint64_t mapped; /* blocks that those cover */
+	uint64_t end; /* nothing from here on has been used */
+	uint64_t used, cursor;
+};
+
+struct run_list {
+	struct run *runs;
+	size_t count, room;
+	uint64_t blocks;
+};
+
+void space_destroy(struct space *space);
+/* Blocks that are taken already stay so. Fails only for lack of memory. */
+bool space_mark(struct space *space, struct run run);
+bool space_is_taken(const struct space *space, uint64_t block);
+/* Finds and marks @count adjacent blocks below @limit. Returns 0 if it cannot. */
+uint64_t space_take(struct space *space, uint64_t count, uint64_t limit);
+void space_free(struct space *space, struct run run, bool trimmed);
+/* Takes the next free run that may still hold old data, from *from on. */
+bool space_take_untrimmed(struct space *space, uint64_t *from, struct run *run);
+void space_forget_trimming(struct space *space);
+
+/* Without memory for it, the run stays taken until the volume is next opened. */
+void run_list_add(struct run_list *list, struct run run);
+/* Frees the runs and empties the list. */
+void space_free_all(struct space *space, struct run_list *list);
+
+#endif

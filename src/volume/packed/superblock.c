@@ -1,0 +1,160 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <errno.h>
+#include <string.h>
+
+#include "base/pool.h"
+#include "volume/packed/internal.h"
+
+/* Both superblocks, and the labels of whatever else may be there. */
+#define BLANK_BYTES (2ull * MIB)
+
+static bool is_sane(const struct superblock *super)
+{
+	return super->chunk_size == CHUNK &&
+	       super->window_size == 1u << ACCEL_WINDOW_BITS &&
+	       (super->block_size == 512 || super->block_size == 4096) &&
+	       super->size && super->size <= PACKED_MAX_SIZE &&
+	       super->journal_blocks >= MIN_JOURNAL_BLOCKS &&
+	       super->journal_blocks <= MAX_JOURNAL_BLOCKS &&
+	       super->first_uncommitted - super->first_record <=
+		       super->journal_blocks;
+}
+
+int superblock_load(struct packed *packed, struct error *error)
+{
+	const struct superblock *found = (struct superblock *)packed->scratch;
+	bool recognised = false;
+
+	for (unsigned int copy = 0; copy < SUPERBLOCKS; copy++) {
+		bool ours = SUPERBLOCK_AT(copy) + BLOCK <= packed->base->size &&
+			    !base_run(packed, VOLUME_READ, SUPERBLOCK_AT(copy),
+				      BLOCK, packed->scratch) &&
+			    !memcmp(found->magic, PACKED_MAGIC,
+				    sizeof(found->magic));
+		bool intact = ours &&
+			      found->checksum == superblock_checksum(found);
+
+		recognised |= ours;
+		if (intact && found->version != PACKED_VERSION)
+			return fail(
+				error, EINVAL,
+				"it has format %u, from a later release; this one reads %d",
+				found->version, PACKED_VERSION);
+		if (!intact || !is_sane(found)) {
+			packed->bad_superblocks++;
+		} else if (found->revision > packed->super.revision) {
+			packed->super = *found;
+			packed->older_copy = !copy;
+		}
+	}
+	if (!recognised)
+		return fail(error, EMEDIUMTYPE, "it is not a packed volume");
+	if (!packed->super.revision)
+		return fail(error, EIO, "both of its superblocks are damaged");
+	if (packed->base->size / BLOCK < first_data_block(packed))
+		return fail(error, EIO, "it has been cut short");
+	return 0;
+}
+
+int superblock_store(struct packed *packed, const struct superblock *super,
+		     unsigned int copy)
+{
+	struct superblock *sealed =
+		memcpy(packed->scratch, super, sizeof(*super));
+
+	sealed->checksum = superblock_checksum(sealed);
+	return base_run(packed, VOLUME_WRITE, SUPERBLOCK_AT(copy), BLOCK, sealed) ?:
+		       base_run(packed, VOLUME_FLUSH, 0, 0, NULL);
+}
+
+static int check_blank(struct packed *packed, char *buffer, struct error *error)
+{
+	uint64_t length =
+		MIN(rounddown(packed->base->size, BLOCK), BLANK_BYTES);
+	int result = base_run(packed, VOLUME_READ, 0, length, buffer);
+
+	if (result)
+		return fail(error, -result, "cannot read it: %s",
+			    strerror(-result));
+	if (!is_zero(buffer, length))
+		return fail(
+			error, EEXIST,
+			"it holds data; zero its first 2 MiB if that may go");
+	return 0;
+}
+
+static int write_empty(struct packed *packed, char *zeroes)
+{
+	struct superblock *super = &packed->super;
+	int result = 0;
+
+	/* Written, so that the journal has its space when the base is full. */
+	for (uint64_t done = 0; !result && done < super->journal_blocks;
+	     done += MIN_JOURNAL_BLOCKS)
+		result = base_run(packed, VOLUME_WRITE,
+				  (JOURNAL_START + done) * BLOCK,
+				  MIN_JOURNAL_BLOCKS * BLOCK, zeroes);
+	result = result ?: base_run(packed, VOLUME_FLUSH, 0, 0, NULL);
+	for (unsigned int copy = 0; !result && copy < SUPERBLOCKS; copy++)
+		result = superblock_store(packed, super, copy);
+	return result;
+}
+
+static int format(struct packed *packed, const struct volume_config *config,
+		  char *buffer, struct error *error)
+{
+	uint64_t blocks = base_blocks(packed->base);
+	struct superblock *super = &packed->super;
+	int result;
+
+	*super = (struct superblock){
+		.version = PACKED_VERSION,
+		.revision = 1,
+		.size = config->size,
+		.block_size = config->block_size ?: VOLUME_DEFAULT_BLOCK,
+		.chunk_size = CHUNK,
+		.window_size = 1u << ACCEL_WINDOW_BITS,
+		.journal_blocks = MIN(roundup(blocks / 64, MIN_JOURNAL_BLOCKS),
+				      MAX_JOURNAL_BLOCKS),
+	};
+	memcpy(super->magic, PACKED_MAGIC, sizeof(super->magic));
+	uuid_generate_random(super->uuid);
+	super->first_link =
+		packed_checksum(0, super->uuid, sizeof(super->uuid));
+	if (packed_check_size(config->size, error) ||
+	    volume_check_size(config, config->size, error))
+		return error->code;
+	if (blocks * BLOCK < BLANK_BYTES)
+		return fail(error, ENOSPC,
+			    "a packed volume needs at least 2 MiB under it");
+	if (check_blank(packed, buffer, error))
+		return error->code;
+	result = write_empty(packed, buffer);
+	return result ? fail(error, -result, "cannot write it: %s",
+			     strerror(-result)) :
+			0;
+}
+
+int packed_check_size(uint64_t size, struct error *error)
+{
+	if (size > PACKED_MAX_SIZE)
+		return fail(error, EINVAL,
+			    "a packed volume holds at most 64 TiB");
+	return 0;
+}
+
+int packed_format(struct volume *base, const struct volume_config *config,
+		  struct error *error)
+{
+	struct packed *packed = packed_allocate(base, error);
+	char *buffer = pages_map(BLANK_BYTES);
+	int result = -ENOMEM;
+
+	if (packed) {
+		result = buffer ? format(packed, config, buffer, error) :
+				  fail_memory(error);
+		packed_free(packed);
+	}
+	pages_unmap(buffer, BLANK_BYTES);
+	return result;
+}
