@@ -40,7 +40,9 @@ bench-nfs:
 	@bench/nfs
 
 bench-block: programs
+	@tools/install-packages bench
 	@bench/block $(TARGETS)
+	@bench/packed
 
 lint:
 	@tools/install-packages build lab lint

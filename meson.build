@@ -27,6 +27,8 @@ import('pkgconfig').generate(
   subdirs: '.')
 
 executable('slingstone', cli_sources, dependencies: everything, install: true)
+executable('packed_load', 'bench/packed_load.c',
+  dependencies: everything, build_by_default: false)
 
 if get_option('tests')
   subdir('tests/block')

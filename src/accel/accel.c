@@ -89,7 +89,7 @@ static void destroy_channel(struct loop_local *local)
 {
 	struct channel *channel = container_of(local, struct channel, local);
 
-	free(channel->device);
+	iaa_channel_destroy(channel->device);
 	free(channel->software);
 	free(channel);
 }

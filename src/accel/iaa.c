@@ -4,10 +4,10 @@
 #include <errno.h>
 #include <linux/idxd.h>
 #include <stdalign.h>
-#include <stdlib.h>
-#include <string.h>
+#include <sys/mman.h>
 
 #include "accel/iaa.h"
+#include "base/pool.h"
 
 #define SLOTS 64
 #define MAX_RESTARTS 2
@@ -76,16 +76,23 @@ static void prepare_state(struct state_block *state)
 
 struct iaa_channel *iaa_channel_create(struct iaa_queue *queue)
 {
-	struct iaa_channel *channel =
-		aligned_alloc(alignof(struct iaa_channel), sizeof(*channel));
+	struct iaa_channel *channel = pages_map(sizeof(*channel));
 
 	if (!channel)
 		return NULL;
-	/* This also maps the records, which the device cannot fault in. */
-	memset(channel, 0, sizeof(*channel));
+	/* The device has no way to report a fault on a completion record. */
+	if (mlock(channel, sizeof(*channel))) {
+		iaa_channel_destroy(channel);
+		return NULL;
+	}
 	channel->queue = queue;
 	prepare_state(&channel->state);
 	return channel;
+}
+
+void iaa_channel_destroy(struct iaa_channel *channel)
+{
+	pages_unmap(channel, sizeof(*channel));
 }
 
 static void describe(struct iaa_channel *channel, struct slot *slot)
@@ -167,12 +174,11 @@ static void touch(const void *bytes, size_t length, bool to_write)
 }
 
 /* All of it, since one missing page seldom comes alone. */
-static void fault_in(struct iaa_channel *channel, const struct accel_job *job)
+static void fault_in(const struct accel_job *job)
 {
 	touch(job->input, job->input_length, false);
 	touch(job->output,
 	      job->action == ACCEL_COPY ? job->input_length : job->room, true);
-	touch(&channel->state, sizeof(channel->state), false);
 }
 
 static int judge(struct slot *slot, uint8_t status)
@@ -189,6 +195,8 @@ static int judge(struct slot *slot, uint8_t status)
 	case STATUS_PAGE_FAULT:
 	case IAX_COMP_PAGE_FAULT_IR:
 		return -EFAULT;
+	case IAX_COMP_BAD_OPCODE:
+		return -EOPNOTSUPP;
 	case IAX_COMP_OUTBUF_OVERFLOW:
 		return -EOVERFLOW;
 	case IAX_COMP_ANALYTICS_ERROR:
@@ -223,7 +231,7 @@ static int check_slot(struct iaa_channel *channel, unsigned int index)
 		result = judge(slot, status);
 		if (result != -EFAULT || slot->restarts++ == MAX_RESTARTS)
 			return result;
-		fault_in(channel, slot->job);
+		fault_in(slot->job);
 	}
 	result = send_slot(channel, index);
 	channel->to_restart &= ~bit;

@@ -37,11 +37,13 @@ void iaa_queue_adopt(struct iaa_queue *queue, int fd);
 /* Waits for the device to finish. */
 void iaa_queue_close(struct iaa_queue *queue);
 
-/* One thread's jobs on a queue. free() it once it is idle. */
+/* One thread's jobs on a queue. NULL if no memory can be locked for it. */
 struct iaa_channel *iaa_channel_create(struct iaa_queue *queue);
+/* Once it is idle. */
+void iaa_channel_destroy(struct iaa_channel *channel);
 /* Returns 0, -EAGAIN if there is no room now, or why the device cannot do it. */
 int iaa_start(struct iaa_channel *channel, struct accel_job *job);
-/* Beside a job's own results there are -EFAULT and -EIO. */
+/* Beside a job's own results there are -EFAULT, -EOPNOTSUPP and -EIO. */
 void iaa_poll(struct iaa_channel *channel,
 	      void (*finished)(struct accel_job *job, int result,
 			       void *context),

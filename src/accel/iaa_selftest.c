@@ -6,6 +6,7 @@
 
 #include "accel/iaa.h"
 #include "accel/isal.h"
+#include "base/pool.h"
 
 #define SAMPLES 16
 #define LONGEST (64 * KIB)
@@ -92,6 +93,10 @@ static int check_output(struct trial *trial, const char *what)
 	for (unsigned int i = 0; i < SAMPLES; i++) {
 		const struct sample *sample = &trial->samples[i];
 
+		/* Software can do the copies of a device that has none. */
+		if (sample->job.action == ACCEL_COPY &&
+		    sample->result == -EOPNOTSUPP)
+			continue;
 		if (!is_original(sample))
 			return fail(trial->error, EIO, "%s of sample %u: %s",
 				    what, i,
@@ -158,10 +163,7 @@ static int run_trial(struct trial *trial)
 
 int iaa_selftest(struct iaa_queue *queue, struct error *error)
 {
-	/* What a device that hangs might still write to is never freed. */
-	static struct trial *abandoned[IAA_MAX_QUEUES];
-	static unsigned int abandoned_count;
-	struct trial *trial = calloc(1, sizeof(*trial));
+	struct trial *trial = pages_map(sizeof(*trial));
 	int result;
 
 	if (!trial)
@@ -169,15 +171,15 @@ int iaa_selftest(struct iaa_queue *queue, struct error *error)
 	trial->error = error;
 	trial->device = iaa_channel_create(queue);
 	trial->software = isal_create();
-	result = trial->device && trial->software ? run_trial(trial) :
-						    fail_memory(error);
-	if (result == -ETIMEDOUT) {
-		__atomic_store_n(&abandoned[abandoned_count++ % IAA_MAX_QUEUES],
-				 trial, __ATOMIC_RELAXED);
-		return result;
-	}
-	free(trial->device);
+	result = trial->device && trial->software ?
+			 run_trial(trial) :
+			 fail(error, ENOMEM,
+			      "cannot get locked memory (see ulimit -l)");
 	free(trial->software);
-	free(trial);
+	/* What a device that hangs might still write to is never freed. */
+	if (result != -ETIMEDOUT) {
+		iaa_channel_destroy(trial->device);
+		pages_unmap(trial, sizeof(*trial));
+	}
 	return result;
 }

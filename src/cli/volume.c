@@ -36,10 +36,13 @@ static const struct option options[] = {
 static struct volume_config wanted = { VOLUME_PACKED };
 static bool json;
 
-static struct volume *open_base(const char *path, struct volume_config config,
+static struct volume *open_base(const char *path, uint64_t size, bool read_only,
 				struct error *error)
 {
-	config.kind = VOLUME_FILE;
+	struct volume_config config = PACKED_BASE_FILE;
+
+	config.size = size;
+	config.read_only = read_only;
 	return volume_set_path(&config, path, error) ?
 		       NULL :
 		       volume_open(&config, error);
@@ -58,10 +61,7 @@ static int make_file(const char *path, struct error *error)
 static int format_at(const char *path, bool is_file, struct error *error)
 {
 	struct volume *base =
-		open_base(path,
-			  (struct volume_config){
-				  .size = is_file ? PACKED_FIRST_SIZE : 0 },
-			  error);
+		open_base(path, is_file ? PACKED_FIRST_SIZE : 0, false, error);
 
 	if (!base)
 		return error->code;
@@ -141,10 +141,10 @@ static int check_volume(struct volume *volume, struct error *error)
 			    "the volume is damaged: %" PRIu64
 			    " bytes cannot be read",
 			    lost);
-	if (usage.bad_superblocks)
+	if (usage.bad_copies)
 		return fail(
 			error, EIO,
-			"a superblock is damaged; the data is whole, and serving the volume repairs it");
+			"a copy of a superblock or map node is damaged; the data is whole, and serving the volume repairs it");
 	printf("no damage in %" PRIu64 " bytes of data\n", usage.logical_bytes);
 	return 0;
 }
@@ -157,7 +157,7 @@ static int examine(const char *path,
 	struct volume *volume;
 	int result;
 
-	config.base = open_base(path, config, error);
+	config.base = open_base(path, 0, true, error);
 	if (!config.base)
 		return error->code;
 	volume = volume_open(&config, error);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* A poll group: one thread, its event loop, its buffers and its queues. */
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 
 #include "nvme/internal.h"
@@ -24,8 +25,13 @@ static void tick(struct ticker *ticker)
 static void *run(void *argument)
 {
 	struct nvme_group *group = argument;
+	sigset_t quiet;
 	char name[16];
 
+	/* splice() has no MSG_NOSIGNAL. */
+	sigemptyset(&quiet);
+	sigaddset(&quiet, SIGPIPE);
+	pthread_sigmask(SIG_BLOCK, &quiet, NULL);
 	snprintf(name, sizeof(name), "poll-%u", group->index);
 	pthread_setname_np(pthread_self(), name);
 	loop_run(group->loop);

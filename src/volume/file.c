@@ -152,13 +152,20 @@ static int choose_caching(struct file_volume *file,
 	if (!config->block_size)
 		config->block_size = file->device && unit > 512 ? 4096 : 512;
 	fits = unit && unit <= config->block_size;
-	file->direct = config->caching == VOLUME_CACHING_AUTO ?
-			       file->device && fits :
-			       config->caching == VOLUME_DIRECT;
-	if (file->direct && (!fits || fcntl(file->fd, F_SETFL, O_DIRECT)))
+	if (config->caching != VOLUME_CACHED &&
+	    (config->caching != VOLUME_CACHING_AUTO || file->device))
+		file->direct = fits && !fcntl(file->fd, F_SETFL, O_DIRECT);
+	if (config->caching == VOLUME_DIRECT && !file->direct)
 		return fail(error, EINVAL,
 			    "%s cannot do direct I/O in %u-byte blocks",
 			    config->path, config->block_size);
+	if (config->caching == VOLUME_DIRECT_IF_ABLE)
+		config->caching = file->direct ? VOLUME_DIRECT : VOLUME_CACHED;
+	/* After a failed write-back the cache shows data that the disk lacks. */
+	if (!file->direct && !config->read_only) {
+		fdatasync(file->fd);
+		posix_fadvise(file->fd, 0, 0, POSIX_FADV_DONTNEED);
+	}
 	return 0;
 }
 

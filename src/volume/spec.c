@@ -129,8 +129,10 @@ static const char *take_kind(const char *text, enum volume_kind *kind)
 /* The options are the top layer's; those below follow from them. */
 static void derive_base(struct volume_config *base, struct volume_config *above)
 {
+	if (base->kind == VOLUME_FILE)
+		*base = PACKED_BASE_FILE;
 	base->read_only = above->read_only;
-	base->caching = above->caching;
+	base->caching = above->caching ?: base->caching;
 	above->caching = VOLUME_CACHING_AUTO;
 	if (base->kind == VOLUME_PACKED)
 		base->size = above->size;

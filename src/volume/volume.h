@@ -17,7 +17,12 @@
 #define VOLUME_DEFAULT_BLOCK 512
 
 enum volume_kind { VOLUME_MEM, VOLUME_NULL, VOLUME_FILE, VOLUME_PACKED };
-enum volume_caching { VOLUME_CACHING_AUTO, VOLUME_CACHED, VOLUME_DIRECT };
+enum volume_caching {
+	VOLUME_CACHING_AUTO, /* direct for a device */
+	VOLUME_CACHED,
+	VOLUME_DIRECT,
+	VOLUME_DIRECT_IF_ABLE, /* opening settles it as one of the two */
+};
 
 /* What to open. Zero stands for the default throughout. */
 struct volume_config {

@@ -112,24 +112,42 @@ static void read_everything(struct volume *from, unsigned int places[BLOCKS],
 	}
 }
 
+/* Unless the crash has spoilt one already. */
+static void lose_a_superblock(void)
+{
+	for (unsigned int copy = 0; copy < SUPERBLOCKS; copy++) {
+		const struct superblock *super =
+			(void *)(image + SUPERBLOCK_AT(copy));
+
+		if (super->checksum != superblock_checksum(super) ||
+		    *super->magic != *PACKED_MAGIC)
+			return;
+	}
+	memset(image + SUPERBLOCK_AT(random() % SUPERBLOCKS), 0, BLOCK);
+}
+
 static void crash_here(void)
 {
-	bool power_fails = random() % 8, rolled_back = false;
+	bool power_fails = random() % 8, rolled_back = false, urgent;
 	unsigned int places[BLOCKS];
 	struct weak_disk remains;
 	struct volume *recovered;
 
 	weak_disk_crash(&disk, image, power_fails);
+	if (random() % 4 == 0)
+		lose_a_superblock();
 	weak_disk_init(&remains, disk.volume.size, image);
 	recovered = open_on(&remains, 0, true);
 	read_everything(recovered, places, power_fails);
+	urgent = keeper_has_work_locked(to_packed(recovered));
 	CHECK(!volume_close(recovered, &(struct error){}));
 	weak_disk_destroy(&remains);
 	crashes++;
 	for (unsigned int block = 0; block < BLOCKS; block++)
 		rolled_back |= places[block] < model[block].answered;
 	rollbacks += rolled_back;
-	if (has_saved && random() % 8)
+	/* A journal that is due for a checkpoint makes the hardest start. */
+	if (has_saved && (!urgent || random() % 2))
 		return;
 	/* Opening it for writing must make exactly this durable. */
 	for (unsigned int block = 0; block < BLOCKS; block++) {
@@ -236,12 +254,13 @@ static void step_foreground(void)
 		weak_disk_finish_one(&disk);
 }
 
-/* Other threads go on while the keeper waits for the disk. */
+/* Opening and closing are short, so each of their steps is a crash point. */
 static void before_disk_operation(struct volume_io *io)
 {
 	if (io->action != VOLUME_READ && crashes < wanted_crashes &&
-	    random() % 6 == 0)
+	    (!volume || random() % 6 == 0))
 		crash_here();
+	/* Other threads go on while the keeper waits for the disk. */
 	for (int i = random() % 6; volume && io->loop != loop && i > 0; i--)
 		step_foreground();
 }

@@ -216,7 +216,7 @@ static void opening_after_a_crash_reads_no_flushed_data(void)
 	memcpy(disk.cache, image, DISK);
 	disk.fault = count_reads;
 	volume = open_packed(0, true);
-	CHECK(bytes_read <= (SUPERBLOCKS + MAP_LEVELS + 32 + 1) * BLOCK);
+	CHECK(bytes_read <= (SUPERBLOCKS + 2 * MAP_LEVELS + 32 + 1) * BLOCK);
 	CHECK(holds(89, 89, CHUNK));
 	free(image);
 }

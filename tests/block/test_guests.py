@@ -75,8 +75,10 @@ def tcp_pair(rig, guests):
     yield from make_pair(rig, guests, "tcp")
 
 
-def test_ext4_and_fio_ride_out_restarts(pair):
-    pair.serve_volumes("file:/export/disk,size=256M",
+@pytest.mark.parametrize("kind", ["file", pytest.param(
+    "packed", marks=pytest.mark.long)])
+def test_ext4_and_fio_ride_out_restarts(pair, kind):
+    pair.serve_volumes(f"{kind}:/export/disk,size=256M",
                        more="--state /export/state --cpus 0-1")
     found = json.loads(pair.client(f"nvme discover {pair.where} -o json"))
     assert [(entry["subnqn"], entry["trtype"], entry["traddr"].strip())
@@ -102,9 +104,11 @@ def test_ext4_and_fio_ride_out_restarts(pair):
     pair.client("touch /run/enough")
     pair.rig.finish(load)
     pair.client("fstrim /mnt; sha256sum </mnt/data >/run/sum; umount /mnt")
-    assert pair.server("""
-        e2fsck -fn /export/disk >/dev/null 2>&1
-        debugfs -R 'cat /data' /export/disk 2>/dev/null | sha256sum
+    side, disk = ((pair.server, "/export/disk") if kind == "file"
+                  else (pair.client, "/dev/nvme0n1"))
+    assert side(f"""
+        e2fsck -fn {disk} >/dev/null 2>&1
+        debugfs -R 'cat /data' {disk} 2>/dev/null | sha256sum
         """) == pair.client("cat /run/sum")
 
 

@@ -26,7 +26,7 @@ def discard(queue, *spans):
 @pytest.mark.parametrize("block", [512, 4096])
 @pytest.mark.parametrize("volume", [
     "mem:4M", "file:disk,size=4M", "file:disk,size=4M,direct",
-    "packed:disk,size=4M", "packed:disk,size=4M,direct",
+    "packed:disk,size=4M", "packed:disk,size=4M,direct=no",
     "packed:packed:mem:16M,size=4M"])
 def test_random_commands_match_a_model(serve, tmp_path, volume, block):
     target = serve(f"{volume},block={block}")

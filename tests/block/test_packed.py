@@ -166,12 +166,14 @@ def test_kill_loses_no_acknowledged_write(serve, path, rounds):
         slingstone("volume", "check", path)
 
 
-@pytest.mark.parametrize("offset, length", [(0, MIB), (40, 1), (MIB, 4096)])
-def test_either_superblock_can_be_lost(serve, path, filled, offset, length):
-    overwrite(path, offset, b"\xaa" * length)
-    assert "a superblock is damaged" in refusal("volume", "check", path)
+@pytest.mark.parametrize("offset, length", [
+    (0, MIB), (40, 1), (MIB, 4096), (-4096, 1), (-6 * 4096, 4096)])
+def test_either_superblock_or_copy_of_a_branch_can_be_lost(
+        serve, path, filled, offset, length):
+    overwrite(path, offset % path.stat().st_size, b"\xaa" * length)
+    assert "the data is whole" in refusal("volume", "check", path)
     target = serve("packed:pack")
-    assert "a superblock was damaged" in target.log
+    assert "is written again" in target.log
     assert contents(target, len(filled)) == filled
     target.stop()
     slingstone("volume", "check", path)
@@ -195,8 +197,8 @@ def test_damaged_data_fails_alone_until_it_is_written_again(serve, path,
 
 
 @pytest.mark.parametrize("damage", [
-    lambda path: os.truncate(path, path.stat().st_size - 4096),
-    lambda path: overwrite(path, path.stat().st_size - 4 * 4096, b"oops")],
+    lambda path: os.truncate(path, path.stat().st_size - 8192),
+    lambda path: overwrite(path, path.stat().st_size - 7 * 4096, b"oops")],
     ids=["cut short", "leaf"])
 def test_a_damaged_map_is_served_read_only(serve, path, filled, damage):
     damage(path)
@@ -228,7 +230,7 @@ def test_refusals_overwrite_nothing(serve, tmp_path, path, filled):
         body = struct.pack("<I", version) + before[24:4096]
         for offset in SUPERBLOCKS:
             overwrite(tmp_path / name, offset + 16,
-                      (nvme.digest(body) if offsets else bytes(4)) + body)
+                      seal(body) if offsets else bytes(4) + body)
     (tmp_path / "other").write_bytes(b"x" * 3 * MIB)
     files = {each: each.read_bytes() for each in tmp_path.iterdir()}
     serving = f"serve --nqn {NQN} --listen tcp://127.0.0.1:0 --volume"
@@ -258,8 +260,7 @@ def test_refusals_overwrite_nothing(serve, tmp_path, path, filled):
 def test_stacking_growing_and_restoring(start, serve, tmp_path, path):
     target = serve("packed:pack", "packed:mem:4M,size=1G", more=["--state=s"])
     controller = target.controller()
-    assert controller.identify(3, 1)[24:40].hex() == (
-        info_uuid := path.read_bytes()[24:40].hex())
+    uuid = controller.identify(3, 1)[24:40].hex()
     for method, params, cause in [
         ("bdev_uring_delete", {"name": "file0"}, "in use"),
         ("bdev_resize", {"name": "file0", "new_size": 99}, "as needed"),
@@ -279,14 +280,58 @@ def test_stacking_growing_and_restoring(start, serve, tmp_path, path):
     target.rpc("nvmf_subsystem_remove_ns", nqn=NQN, nsid=1)
     target.rpc("bdev_packed_delete", name="packed0")
     target.rpc("bdev_uring_delete", name="file0")
-    assert info(path)["uuid"].replace("-", "") == info_uuid
+    assert info(path)["uuid"].replace("-", "") == uuid
+
+
+def test_growing_at_the_start_and_a_short_last_chunk(serve, tmp_path):
+    serve("packed:small,size=4k").stop()
+    target = serve("packed:small,size=68k")
+    target.controller().io().write(128, text(4096))
+    target.stop()
+    for offset in range(DATA_START, (tmp_path / "small").stat().st_size, 4096):
+        if (tmp_path / "small").read_bytes()[offset + 500]:
+            overwrite(tmp_path / "small", offset, b"oops")
+    queue = serve("packed:small").controller().io()
+    assert queue.call(READ, 1, blocks(128, 1), length=512).status == 0x281
+    queue.write(128, text(4096))
+    assert queue.read(128, 8) == text(4096)
+
+
+def test_blocks_that_end_in_their_own_crc_are_told_apart(serve, path):
+    versions = [body + nvme.digest(body) for body in (
+        random.Random(seed).randbytes(CHUNK - 4) for seed in (1, 2))]
+    target = serve("packed:pack")
+    target.controller().io().write(0, versions[0])
+    target.stop()
+    overwrite(path, path.read_bytes().index(versions[0]), versions[1])
+    assert "is damaged" in refusal("volume", "check", path)
+
+
+def test_an_entry_with_a_place_but_no_length_frees_nothing(serve, path):
+    target = serve("packed:pack")
+    target.controller().io().write(0, text(CHUNK))
+    target.kill()
+    record = bytearray(path.read_bytes()[257 * 4096:][:4096])
+    record[24:68] = struct.pack("<I", 2) + record[28:48] + struct.pack(
+        "<IIQI", 1, 1, 2 ** 46 + 1, 0)
+    overwrite(path, 257 * 4096, seal(record[4:]))
+    queue = serve("packed:pack").controller().io()
+    queue.write(128, text(CHUNK))
+    queue.ok(FLUSH, 1)
+    assert queue.read(0, 256) == text(CHUNK) * 2
 
 
 def checksum(data, seed=0):
-    crc = seed ^ nvme.ALL
+    crc = seed ^ 2 ** 64 - 1
     for byte in data:
-        crc = crc >> 8 ^ nvme.CRC_TABLE[(crc ^ byte) & 0xff]
-    return crc ^ nvme.ALL
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ (0x95ac9329ac4bc9b5 if crc & 1 else 0)
+    return ~crc & nvme.ALL
+
+
+def seal(body):
+    return struct.pack("<I", checksum(body)) + body
 
 
 def test_the_format_document_is_enough_to_read_a_volume(path, filled):
@@ -298,11 +343,11 @@ def test_the_format_document_is_enough_to_read_a_volume(path, filled):
         return image[offset:offset + (place >> 47)], expected
 
     assert image[:16] == b"Slingstone pack\n"
-    assert image[16:20] == nvme.digest(image[20:4096])
+    assert image[16:4096] == seal(image[20:4096])
     entry, chunk = image[100:112], 7
     for level in 3, 2, 1, 0:
         node, expected = follow(entry)
-        assert checksum(node) == expected
+        assert checksum(node[:4096]) == expected
         entry = node[12 * (chunk // 340 ** level % 340):][:12]
     stored, expected = follow(entry)
     plain = zlib.decompress(stored, -12)

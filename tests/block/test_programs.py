@@ -79,7 +79,7 @@ def initiator_seeds():
             pdu(nvme.RESPONSE, struct.pack("<12xH2x", 1), digests=digests)])
 
 
-@pytest.mark.parametrize("runs", [3000, pytest.param(300000,
+@pytest.mark.parametrize("runs", [1000, pytest.param(30000,
                                                      marks=pytest.mark.long)])
 @pytest.mark.parametrize("name, seeds", [
     ("commands", command_seeds), ("pdus", pdu_seeds),

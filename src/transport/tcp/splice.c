@@ -5,7 +5,6 @@
  * which follows them in the stream.
  */
 #include <fcntl.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -21,8 +20,6 @@ void *tcp_group_create(struct nvme_group *unused)
 	}
 	/* If this is refused, less goes by this way. */
 	fcntl(group->pipe[1], F_SETPIPE_SZ, NVME_MAX_TRANSFER);
-	/* splice() has no MSG_NOSIGNAL. */
-	signal(SIGPIPE, SIG_IGN);
 	return group;
 }
 

@@ -42,10 +42,10 @@ static uint64_t slice_length(const struct volume_io *io)
 
 	if (io->action == VOLUME_READ || io->action == VOLUME_WRITE)
 		return MIN(left, GROUP * CHUNK - offset % (GROUP * CHUNK));
-	/* Any number of whole chunks is cleared by one change. */
+	/* Many whole chunks are cleared by one change. */
 	if (offset % CHUNK || left < CHUNK)
 		return MIN(left, CHUNK - offset % CHUNK);
-	return rounddown(left, CHUNK);
+	return MIN(rounddown(left, CHUNK), MAX_CHANGE_CHUNKS * CHUNK);
 }
 
 static void divide_locked(struct packed *packed)
@@ -104,6 +104,7 @@ void slice_finish(struct slice *slice)
 		if (conflict(slice, later) && !--later->blockers)
 			slice_resume(later, 0);
 	}
+	slice->placed = false;
 	TAILQ_REMOVE(&packed->active, slice, link);
 	TAILQ_INSERT_HEAD(&packed->idle, slice, link);
 	over = !--io->parts && io->progress == io->length;

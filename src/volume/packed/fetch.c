@@ -60,8 +60,12 @@ static void fetch(struct piece *piece)
 {
 	struct slice *slice = piece->slice;
 	struct run blocks = extent_blocks(piece->extent);
+	/* The volume may end within its last chunk, which this then replaces. */
+	bool replaced = slice->io->action != VOLUME_READ && !piece->from &&
+			piece->chunk * CHUNK + piece->to ==
+				slice->packed->volume.size;
 
-	if (!extent_length(piece->extent)) {
+	if (replaced || !extent_length(piece->extent)) {
 		memset(piece->plain, 0, CHUNK);
 		return;
 	}

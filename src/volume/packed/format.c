@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include <isa-l/crc.h>
+#include <isa-l/crc64.h>
 
 #include "volume/packed/format.h"
 
 uint32_t packed_checksum(uint32_t seed, const void *bytes, size_t length)
 {
-	return ~crc32_iscsi((unsigned char *)bytes, length, ~seed);
+	return crc64_jones_refl(seed, bytes, length);
 }
 
 uint32_t superblock_checksum(const struct superblock *super)

@@ -56,6 +56,8 @@ struct superblock {
 	uint8_t reserved[BLOCK - 112];
 };
 
+#define MAX_CHANGE_CHUNKS 16384
+
 /* More than one chunk only if the extent is zero. */
 struct change {
 	uint32_t chunk, count;
@@ -103,11 +105,16 @@ static inline struct run extent_blocks(struct extent extent)
 {
 	uint64_t offset = extent_offset(extent);
 
+	if (!extent_length(extent))
+		return (struct run){};
 	return (struct run){ offset / BLOCK,
 			     howmany(offset + extent_length(extent), BLOCK) };
 }
 
-/* CRC-32C, begun from @seed, of a chunk's plain bytes or a map node. */
+/*
+ * Of a chunk's plain bytes or a map node. Not CRC-32C, which is the same for all
+ * versions of a block that ends in its own CRC-32C, as file systems' blocks do.
+ */
 uint32_t packed_checksum(uint32_t seed, const void *bytes, size_t length);
 uint32_t superblock_checksum(const struct superblock *super);
 uint32_t record_checksum(const struct record *record);

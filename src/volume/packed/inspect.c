@@ -20,14 +20,14 @@ void packed_measure(struct volume *volume, struct packed_usage *usage)
 
 	*usage = (struct packed_usage){
 		.stored_bytes = (packed->space.used - fixed -
-				 packed->map.loaded_nodes) *
+				 packed->map.loaded_blocks) *
 				BLOCK,
 		.metadata_bytes = (SUPERBLOCKS + packed->super.journal_blocks +
-				   packed->map.loaded_nodes) *
+				   packed->map.loaded_blocks) *
 				  BLOCK,
 		.version = packed->super.version,
 		.chunk_size = packed->super.chunk_size,
-		.bad_superblocks = packed->bad_superblocks,
+		.bad_copies = packed->bad_copies,
 		.bad_nodes = packed->map.bad_nodes,
 	};
 	map_walk(&packed->map, count_leaf, usage);

@@ -33,7 +33,7 @@ struct branch {
 struct map {
 	struct branch root;
 	struct extent root_extent;
-	uint64_t nodes, loaded_nodes;
+	uint64_t blocks, loaded_blocks; /* that its nodes take */
 	unsigned int bad_nodes;
 };
 
@@ -65,6 +65,7 @@ struct slice {
 	uint64_t offset, length;
 	uint32_t first_chunk, end_chunk;
 	unsigned int blockers; /* earlier slices on the same chunks */
+	bool placed; /* it holds new blocks, and is about to free old ones */
 	TAILQ_ENTRY(slice) link;
 
 	/* From here on it is its loop's, or else that of the list it waits in. */
@@ -96,7 +97,7 @@ struct packed {
 	struct volume volume;
 	struct volume *base;
 	bool writable;
-	unsigned int bad_superblocks;
+	unsigned int bad_copies; /* of what is stored twice */
 	struct packed_memory *memory;
 
 	/* The keeper's, and before and after it the control thread's. */
@@ -129,6 +130,12 @@ struct packed {
 static inline struct packed *to_packed(struct volume *volume)
 {
 	return container_of(volume, struct packed, volume);
+}
+
+/* A branch is stored twice, since all below it would be lost with it. */
+static inline unsigned int node_copies(unsigned int level)
+{
+	return level ? 2 : 1;
 }
 
 static inline struct node **node_children(struct node *node)

@@ -87,8 +87,7 @@ int keeper_commit(struct packed *packed, bool checkpoint)
 	pthread_mutex_lock(&packed->lock);
 	next = packed->super;
 	next.revision++;
-	checkpoint = !packed->failed &&
-		     (checkpoint || needs_checkpoint_locked(packed)) &&
+	checkpoint = checkpoint && !packed->failed &&
 		     checkpoint_locked(packed, &next);
 	next.first_uncommitted = packed->journal.next;
 	next.size = packed->wanted_size;
@@ -103,6 +102,10 @@ int keeper_commit(struct packed *packed, bool checkpoint)
 	result = result						    ?:
 			 base_run(packed, VOLUME_FLUSH, 0, 0, NULL) ?:
 			 superblock_store(packed, &next, packed->older_copy);
+	pthread_mutex_lock(&packed->lock);
+	if (!result)
+		packed->super.size = next.size;
+	pthread_mutex_unlock(&packed->lock);
 	answer_all(&flushed, result);
 	result = result ?: superblock_store(packed, &next, !packed->older_copy);
 
@@ -113,7 +116,6 @@ int keeper_commit(struct packed *packed, bool checkpoint)
 	} else {
 		/* Field by field, since the constant ones are read unlocked. */
 		packed->super.revision = next.revision;
-		packed->super.size = next.size;
 		packed->super.first_record = next.first_record;
 		packed->super.first_uncommitted = next.first_uncommitted;
 		packed->super.first_link = next.first_link;
@@ -161,17 +163,18 @@ void keeper_work(struct packed *packed)
 {
 	struct slice_list starved = STAILQ_HEAD_INITIALIZER(starved);
 	struct slice *slice;
-	bool short_of_space, idle;
+	bool short_of_space, idle, checkpoint;
 
 	pthread_mutex_lock(&packed->lock);
 	STAILQ_CONCAT(&starved, &packed->starved);
 	short_of_space = !STAILQ_EMPTY(&starved) || packed->checkpoint_stuck;
+	checkpoint = needs_checkpoint_locked(packed);
 	idle = packed->journal.next == packed->super.first_uncommitted &&
 	       !keeper_has_work_locked(packed) && !short_of_space;
 	pthread_mutex_unlock(&packed->lock);
 
 	if (!idle)
-		keeper_commit(packed, false);
+		keeper_commit(packed, checkpoint);
 	if (short_of_space) {
 		keeper_trim(packed, UINT_MAX);
 		/* Only the keeper writes this. */

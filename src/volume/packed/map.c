@@ -23,7 +23,7 @@ struct node *map_new_node(struct map *map, unsigned int level)
 	struct node *node =
 		calloc(1, level ? sizeof(struct branch) : sizeof(struct node));
 
-	map->nodes += !!node;
+	map->blocks += node ? node_copies(level) : 0;
 	return node;
 }
 

@@ -10,15 +10,27 @@ static const struct extent nowhere[MAP_FANOUT];
 static bool read_node(struct packed *packed, struct node *node,
 		      struct extent extent)
 {
-	if (extent_length(extent) != BLOCK || extent_offset(extent) % BLOCK ||
-	    !extent_is_plausible(packed, extent) ||
-	    space_is_taken(&packed->space, extent_offset(extent) / BLOCK) ||
-	    base_run(packed, VOLUME_READ, extent_offset(extent), BLOCK,
-		     packed->scratch) ||
-	    packed_checksum(0, packed->scratch, BLOCK) != extent.checksum)
+	struct run blocks = extent_blocks(extent);
+	unsigned int good = 0, copies = blocks.end - blocks.first;
+
+	if (extent_length(extent) != copies * BLOCK || copies > 2 ||
+	    blocks.first < first_data_block(packed))
 		return false;
-	memcpy(node->entries, packed->scratch, sizeof(node->entries));
-	return true;
+	for (uint64_t block = blocks.first; block < blocks.end; block++) {
+		if (space_is_taken(&packed->space, block))
+			return false;
+		if (block >= packed->base->size / BLOCK ||
+		    base_run(packed, VOLUME_READ, block * BLOCK, BLOCK,
+			     packed->scratch) ||
+		    packed_checksum(0, packed->scratch, BLOCK) !=
+			    extent.checksum)
+			continue;
+		memcpy(node->entries, packed->scratch, sizeof(node->entries));
+		good++;
+	}
+	node->dirty = good && good < copies;
+	packed->bad_copies += node->dirty;
+	return good;
 }
 
 /* Fails only for lack of memory. */
@@ -29,7 +41,7 @@ static bool load_node(struct packed *packed, struct node *node,
 	packed->map.bad_nodes += node->damaged;
 	if (node->damaged)
 		return true;
-	packed->map.loaded_nodes++;
+	packed->map.loaded_blocks += extent_length(extent) / BLOCK;
 	if (!space_mark(&packed->space, extent_blocks(extent)))
 		return false;
 	for (int i = 0; level && i < MAP_FANOUT; i++) {
@@ -41,6 +53,7 @@ static bool load_node(struct packed *packed, struct node *node,
 		if (!*child ||
 		    !load_node(packed, *child, level - 1, node->entries[i]))
 			return false;
+		node->dirty |= (*child)->dirty;
 	}
 	return true;
 }
@@ -49,7 +62,7 @@ int map_load(struct packed *packed, struct error *error)
 {
 	struct map *map = &packed->map;
 
-	map->nodes = 1;
+	map->blocks = node_copies(MAP_LEVELS - 1);
 	map->root_extent = packed->super.root;
 	if (extent_length(map->root_extent) &&
 	    !load_node(packed, &map->root.node, MAP_LEVELS - 1,
@@ -59,30 +72,46 @@ int map_load(struct packed *packed, struct error *error)
 }
 
 /*
- * The last checkpoint's copy stays until the next is complete. A copy from an
- * attempt that failed is in no checkpoint, so its block is simply used again.
+ * What the last checkpoint has stays until the next is complete. What an attempt
+ * that failed has written is in no checkpoint, and is free at once.
  */
-static int place_locked(struct packed *packed, struct node *node,
-			struct extent *extent)
+static void retire_locked(struct packed *packed, struct node *node,
+			  struct extent *extent)
 {
-	bool empty = !memcmp(node->entries, nowhere, sizeof(nowhere));
-	uint64_t block = extent_offset(*extent) / BLOCK;
-
-	if (empty || !block || node->written_for != packed->checkpoints + 1) {
-		block = empty ? 0 :
-				space_take(&packed->space, 1,
-					   base_blocks(packed->base));
-		if (!empty && !block)
-			return -ENOSPC;
+	if (node->written_for == packed->checkpoints + 1)
+		space_free(&packed->space, extent_blocks(*extent), false);
+	else
 		run_list_add(&packed->old_nodes, extent_blocks(*extent));
-		node->written_for = packed->checkpoints + 1;
+	node->written_for = packed->checkpoints + 1;
+	*extent = *nowhere;
+}
+
+static int write_node_locked(struct packed *packed, struct node *node,
+			     unsigned int copies, struct extent *extent)
+{
+	uint64_t block =
+		space_take(&packed->space, copies, base_blocks(packed->base));
+	int result;
+
+	/* Only single blocks are sure to be left. */
+	if (!block)
+		return copies > 1 ? write_node_locked(packed, node, 1, extent) :
+				    -ENOSPC;
+	memset(packed->scratch, 0, copies * BLOCK);
+	for (unsigned int i = 0; i < copies; i++)
+		memcpy(packed->scratch + i * BLOCK, node->entries,
+		       sizeof(node->entries));
+	*extent = extent_at(block * BLOCK, copies * BLOCK,
+			    packed_checksum(0, packed->scratch, BLOCK));
+	pthread_mutex_unlock(&packed->lock);
+	result = base_run(packed, VOLUME_WRITE, block * BLOCK, copies * BLOCK,
+			  packed->scratch);
+	pthread_mutex_lock(&packed->lock);
+	if (result) {
+		retire_locked(packed, node, extent);
+		space_note_refusal(&packed->space, result);
 	}
-	memset(packed->scratch, 0, BLOCK);
-	memcpy(packed->scratch, node->entries, sizeof(node->entries));
-	*extent = empty ? *nowhere :
-			  extent_at(block * BLOCK, BLOCK,
-				    packed_checksum(0, packed->scratch, BLOCK));
-	return 0;
+	return result;
 }
 
 /* Drops the lock for each write, so the map may change as it is stored. */
@@ -97,13 +126,11 @@ static int store_node_locked(struct packed *packed, struct node *node,
 	for (int i = 0; level && !result && i < MAP_FANOUT; i++)
 		result = store_node_locked(packed, node_children(node)[i],
 					   level - 1, &node->entries[i]);
-	result = result ?: place_locked(packed, node, extent);
-	if (!result && extent_length(*extent)) {
-		pthread_mutex_unlock(&packed->lock);
-		result = base_run(packed, VOLUME_WRITE, extent_offset(*extent),
-				  BLOCK, packed->scratch);
-		pthread_mutex_lock(&packed->lock);
-	}
+	if (!result)
+		retire_locked(packed, node, extent);
+	if (!result && memcmp(node->entries, nowhere, sizeof(nowhere)))
+		result = write_node_locked(packed, node, node_copies(level),
+					   extent);
 	if (result)
 		node->dirty = true;
 	return result;

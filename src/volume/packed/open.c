@@ -171,7 +171,10 @@ static int load(struct packed *packed, struct error *error)
 	return census.out_of_memory ? fail_memory(error) : 0;
 }
 
-/* What was read may be only in a cache, and must be durable before reuse. */
+/*
+ * What was replayed must be committed before any block is written, a map node
+ * included: the blocks that it freed are what a second crash would go back to.
+ */
 static int begin_writing(struct packed *packed, struct error *error)
 {
 	uint64_t end = packed->base->size / BLOCK;
@@ -188,6 +191,14 @@ static int begin_writing(struct packed *packed, struct error *error)
 	packed->super.generation++;
 	packed->writable = true;
 	result = keeper_commit(packed, false);
+	if (means_full(result)) {
+		log_line(
+			"%s: there is no room even for a superblock, so the volume is read-only",
+			volume_label(&packed->base->config));
+		packed->writable = false;
+		packed->volume.frozen = true;
+		return 0;
+	}
 	return result ? fail(error, -result, "cannot write it: %s",
 			     strerror(-result)) :
 			0;
@@ -213,9 +224,10 @@ static int settle(struct packed *packed, struct volume_config *config,
 		packed->volume.frozen = true;
 		return 0;
 	}
-	if (packed->bad_superblocks)
-		log_line("%s: a superblock was damaged, and is written again",
-			 where);
+	if (packed->bad_copies)
+		log_line(
+			"%s: a copy of a superblock or map node was damaged, and is written again",
+			where);
 	return begin_writing(packed, error);
 }
 

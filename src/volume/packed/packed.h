@@ -8,12 +8,17 @@
 /* A file starts out this long, and is extended as the volume needs. */
 #define PACKED_FIRST_SIZE (2 * MIB)
 
+/* Filling the page cache would cost a fair part of what compressing does. */
+#define PACKED_BASE_FILE                                          \
+	((struct volume_config){ VOLUME_FILE, .block_size = 4096, \
+				 .caching = VOLUME_DIRECT_IF_ABLE })
+
 struct packed_usage {
 	uint64_t logical_bytes; /* of the chunks that are not zero */
 	uint64_t stored_bytes; /* of the blocks that hold them */
 	uint64_t metadata_bytes;
 	uint32_t version, chunk_size;
-	unsigned int bad_superblocks, bad_nodes;
+	unsigned int bad_copies, bad_nodes;
 };
 
 /* Refuses a base that is not blank. @config gives the size and block size. */

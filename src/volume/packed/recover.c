@@ -23,7 +23,8 @@ static bool is_next(const struct packed *packed, const struct record *record)
 	for (uint32_t i = 0; i < record->count; i++) {
 		const struct change *change = &record->changes[i];
 
-		if ((uint64_t)change->chunk + change->count > chunks ||
+		if (change->count > MAX_CHANGE_CHUNKS ||
+		    (uint64_t)change->chunk + change->count > chunks ||
 		    (extent_length(change->extent) && change->count != 1))
 			return false;
 	}

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,6 +11,7 @@
 #define GROWTH (1u << 20)
 /* How far to look for a hole while the end can still move. */
 #define NEARBY 65536
+#define THRIFTY_SEARCHES 4096
 #define LONGEST_TRIM (1024 * MIB / BLOCK)
 
 void space_destroy(struct space *space)
@@ -113,12 +115,14 @@ uint64_t space_take(struct space *space, uint64_t count, uint64_t limit)
 {
 	uint64_t holes = space->end - space->used, first = 0;
 	bool can_extend = space->end + count <= limit;
+	bool thorough = !can_extend || space->thrifty;
 
-	/* A few holes are not worth the search. */
-	if (holes >= count && (!can_extend || holes > space->end / 32))
+	space->thrifty -= !!space->thrifty;
+	/* A few holes are not usually worth the search. */
+	if (holes >= count && (thorough || holes > space->end / 32))
 		first = find_hole(space, count,
-				  can_extend ? MIN(NEARBY, space->end) :
-					       space->end + count);
+				  thorough ? space->end + count :
+					     MIN(NEARBY, space->end));
 	if (!first && can_extend)
 		first = space->end;
 	return first && space_mark(space,
@@ -133,6 +137,14 @@ void space_free(struct space *space, struct run run, bool trimmed)
 	for (uint64_t i = run.first / REGION;
 	     !trimmed && i < howmany(run.end, REGION); i++)
 		setbit(space->untrimmed, i);
+}
+
+void space_note_refusal(struct space *space, int result)
+{
+	space->thrifty = THRIFTY_SEARCHES;
+	/* Blocks past the longest possible file must not pass for holes. */
+	while (result == -EFBIG && !space_is_taken(space, space->end - 1))
+		space->end--;
 }
 
 void space_forget_trimming(struct space *space)

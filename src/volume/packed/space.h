@@ -11,6 +11,8 @@ struct space {
 	uint64_t mapped; /* blocks that those cover */
 	uint64_t end; /* nothing from here on has been used */
 	uint64_t used, cursor;
+	unsigned int
+		thrifty; /* searches left that try every hole before the end */
 };
 
 struct run_list {
@@ -26,6 +28,8 @@ bool space_is_taken(const struct space *space, uint64_t block);
 /* Finds and marks @count adjacent blocks below @limit. Returns 0 if it cannot. */
 uint64_t space_take(struct space *space, uint64_t count, uint64_t limit);
 void space_free(struct space *space, struct run run, bool trimmed);
+/* After a failed write, once its blocks are free again. */
+void space_note_refusal(struct space *space, int result);
 /* Takes the next free run that may still hold old data, from *from on. */
 bool space_take_untrimmed(struct space *space, uint64_t *from, struct run *run);
 void space_forget_trimming(struct space *space);

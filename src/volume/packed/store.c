@@ -12,6 +12,7 @@ static void place(struct slice *slice);
 
 static void give_back_locked(struct slice *slice)
 {
+	slice->placed = false;
 	for (unsigned int i = 0; i < slice->piece_count; i++) {
 		struct piece *piece = &slice->pieces[i];
 
@@ -59,14 +60,19 @@ static void record_changes(struct slice *slice)
 static void fall_short(struct slice *slice, bool base_is_full)
 {
 	struct packed *packed = slice->packed;
+	struct slice *other;
 	bool hope;
 
 	pthread_mutex_lock(&packed->lock);
 	give_back_locked(slice);
 	hope = packed->superseded.count || packed->reclaiming;
-	if (base_is_full)
-		hope = (hope || packed->untrimmed || packed->trim_from) &&
-		       ++slice->attempts < MAX_ATTEMPTS;
+	if (base_is_full) {
+		space_note_refusal(&packed->space, slice->result);
+		hope = ++slice->attempts < MAX_ATTEMPTS;
+	} else {
+		TAILQ_FOREACH(other, &packed->active, link)
+			hope |= other->placed;
+	}
 	hope &= means_full(slice->result) && !packed->failed;
 	if (hope) {
 		slice->step = place;
@@ -91,14 +97,16 @@ static void written(struct volume_io *io, int result)
 	slice_settle(container_of(io, struct piece, io)->slice, result);
 }
 
-/* Leaves room to write the whole map once more. */
+/* Leaves room for the whole map twice, with the nodes that this may add. */
 static uint64_t take_locked(struct packed *packed, uint64_t bytes,
 			    struct run *taken)
 {
 	uint64_t count = howmany(bytes, BLOCK),
 		 limit = base_blocks(packed->base);
 
-	if (packed->space.used + count + 2 * packed->map.nodes > limit)
+	if (packed->space.used + count +
+		    2 * (packed->map.blocks + 2 * MAP_LEVELS) >
+	    limit)
 		return 0;
 	taken->first = space_take(&packed->space, count, limit);
 	taken->end = taken->first ? taken->first + count : 0;
@@ -115,8 +123,6 @@ static int allocate_locked(struct slice *slice)
 		total += slice->pieces[i].length;
 	if (packed->failed || !total)
 		return packed->failed;
-	if (!map_prepare_locked(&packed->map, slice->first_chunk))
-		return -ENOMEM;
 	offset = take_locked(packed, total, &slice->pieces[0].taken);
 	for (unsigned int i = 0; i < slice->piece_count; i++) {
 		struct piece *piece = &slice->pieces[i];
@@ -130,7 +136,9 @@ static int allocate_locked(struct slice *slice)
 		if (piece->length && !piece->offset)
 			return -ENOSPC;
 	}
-	return 0;
+	slice->placed = true;
+	return map_prepare_locked(&packed->map, slice->first_chunk) ? 0 :
+								      -ENOMEM;
 }
 
 /* Lays out the blocks that @owner took, from @into on. Returns their end. */

@@ -41,7 +41,7 @@ int superblock_load(struct packed *packed, struct error *error)
 				"it has format %u, from a later release; this one reads %d",
 				found->version, PACKED_VERSION);
 		if (!intact || !is_sane(found)) {
-			packed->bad_superblocks++;
+			packed->bad_copies++;
 		} else if (found->revision > packed->super.revision) {
 			packed->super = *found;
 			packed->older_copy = !copy;
