@@ -221,6 +221,40 @@ static void opening_after_a_crash_reads_no_flushed_data(void)
 	free(image);
 }
 
+static unsigned int flushes, superblocks_written;
+
+static int check_order_of_opening(struct volume_io *io)
+{
+	bool superblock = io->offset == SUPERBLOCK_AT(0) ||
+			  io->offset == SUPERBLOCK_AT(1);
+
+	flushes += io->action == VOLUME_FLUSH;
+	if (io->action == VOLUME_READ || io->action == VOLUME_FLUSH)
+		return 0;
+	CHECK(flushes > superblocks_written);
+	CHECK(superblock || superblocks_written >= SUPERBLOCKS);
+	superblocks_written += superblock;
+	return 0;
+}
+
+/* Even with a checkpoint overdue: a second crash would need those blocks. */
+static void recovery_commits_before_it_writes_anything_else(void)
+{
+	char *image = malloc(DISK);
+
+	keeper_stop(to_packed(volume));
+	for (unsigned int i = 0; i < 20; i++)
+		CHECK(!write_chunk(0, i, 100));
+	CHECK(keeper_has_work_locked(to_packed(volume)));
+	memcpy(image, disk.cache, DISK);
+	CHECK(!volume_close(volume, &error));
+	memcpy(disk.cache, image, DISK);
+	disk.fault = check_order_of_opening;
+	volume = open_packed(0, false);
+	CHECK(holds(0, 19, 100));
+	free(image);
+}
+
 static const struct test_case cases[] = {
 	CASE(any_damaged_block_gives_an_error_or_the_right_data),
 	CASE(a_lost_write_does_not_bring_old_data_back),
@@ -228,6 +262,7 @@ static const struct test_case cases[] = {
 	CASE(a_full_file_system_still_reads_and_discards),
 	CASE(a_failed_flush_is_never_forgotten),
 	CASE(opening_after_a_crash_reads_no_flushed_data),
+	CASE(recovery_commits_before_it_writes_anything_else),
 	{},
 };
 

@@ -214,7 +214,7 @@ def test_a_damaged_map_is_served_read_only(serve, path, filled, damage):
 
 def test_a_file_that_cannot_grow_keeps_what_it_has(serve, path, filled):
     target = serve("packed:pack")
-    limit = path.stat().st_size + 10000
+    limit = path.stat().st_size + 12288
     resource.prlimit(target.process.pid, resource.RLIMIT_FSIZE, (limit, limit))
     queue, noise = target.controller().io(), random.Random(1).randbytes(MIB)
     assert queue.call(WRITE, 1, blocks(0, 2048), noise).status == 0x81
