@@ -21,7 +21,7 @@ int flush_folder_of(const char *path, struct error *error)
 
 	snprintf(copy, sizeof(copy), "%s", path);
 	fd = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (fd < 0 || fsync(fd))
+	if (fd < 0 || (fsync(fd) && errno != EINVAL))
 		result = fail_errno(error, "cannot flush the folder of %s",
 				    path);
 	if (fd >= 0)

@@ -54,6 +54,7 @@ struct copy {
 	const char *path;
 	int fd;
 	bool stream; /* it may block for long, so nothing is left in flight */
+	bool fixed_size;
 	bool replace; /* a regular file that we opened to write */
 	struct chunk chunks[CHUNKS];
 	unsigned int chunk_count;
@@ -212,9 +213,10 @@ static int upload(struct copy *copy)
 			return copy->error->code;
 		offset += length;
 	} while (chunk->length == copy->chunk_size);
-	return await_all(copy) ?:
-		       started(chunk, slingstone_flush(copy->device, chunk_done, chunk)) ?:
-		       await(chunk);
+	if (await_all(copy) ||
+	    started(chunk, slingstone_flush(copy->device, chunk_done, chunk)))
+		return copy->error->code;
+	return await(chunk);
 }
 
 static int request_chunk(struct copy *copy, uint64_t offset)
@@ -233,8 +235,7 @@ static int download(struct copy *copy)
 	uint64_t total = MIN(copy->info->bytes, size_limit), requested = 0;
 	size_t window = copy->chunk_count * copy->chunk_size;
 
-	if (!copy->replace && !copy->stream && copy->fd != STDOUT_FILENO &&
-	    file_size(copy->fd) < total)
+	if (copy->fixed_size && file_size(copy->fd) < total)
 		return fail(copy->error, ENOSPC,
 			    "%s is smaller than the namespace", copy->path);
 	progress_start(&copy->progress, total, quiet);
@@ -279,7 +280,9 @@ static int open_file(struct copy *copy, bool inward)
 	if (S_ISDIR(status.st_mode))
 		return fail(copy->error, EISDIR, "%s is a directory",
 			    copy->path);
-	copy->stream = !S_ISREG(status.st_mode) && !S_ISBLK(status.st_mode);
+	copy->stream = S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode) ||
+		       isatty(copy->fd);
+	copy->fixed_size = S_ISBLK(status.st_mode);
 	copy->replace = named && inward && S_ISREG(status.st_mode);
 	return 0;
 }
@@ -297,15 +300,15 @@ static int run_copy(struct copy *copy, bool inward, char **memory)
 	for (unsigned int i = 0; i < copy->chunk_count; i++)
 		copy->chunks[i] =
 			(struct chunk){ copy, *memory + i * copy->chunk_size };
-	return open_file(copy, inward) ?:
-		       inward	       ? download(copy) :
-					 upload(copy);
+	if (open_file(copy, inward))
+		return copy->error->code;
+	return inward ? download(copy) : upload(copy);
 }
 
 static int copy_data(char **operands, struct error *error)
 {
-	bool inward = strstr(operands[0], "://"),
-	     outward = strstr(operands[1], "://");
+	bool inward = strstr(operands[0], "://");
+	bool outward = strstr(operands[1], "://");
 	struct copy copy = { .path = operands[inward], .error = error };
 	char *memory = NULL;
 
@@ -331,9 +334,9 @@ static int option(int key, const char *value, struct error *error)
 	}
 	if (parse_size(value, &size_limit, error))
 		return error->code;
-	return size_limit ?
-		       0 :
-		       fail(error, EINVAL, "leave it out to copy everything");
+	if (!size_limit)
+		return fail(error, EINVAL, "leave it out to copy everything");
+	return 0;
 }
 
 const struct command copy_command = {

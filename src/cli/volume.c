@@ -69,9 +69,9 @@ static int format_at(const char *path, bool is_file, struct error *error)
 		volume_close(base, &(struct error){});
 		return fail_within(error, "%s", path);
 	}
-	return volume_close(base, error) ?:
-		       is_file		 ? flush_folder_of(path, error) :
-					   0;
+	if (volume_close(base, error))
+		return error->code;
+	return is_file ? flush_folder_of(path, error) : 0;
 }
 
 static int create_volume(const char *path, struct error *error)

@@ -79,8 +79,8 @@ static int create_if_missing(const struct volume_config *config,
 			     struct error *error)
 {
 	const char *path = config->path;
-	int fd = open(path, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0600),
-	    result;
+	int fd = open(path, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0600);
+	int result;
 
 	if (fd < 0 && errno == EEXIST)
 		return 0;

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Both compression engines, with a model in place of IAA. */
+#include <sys/mman.h>
+
 #include "accel/accel.h"
 #include "accel/isal.h"
 #include "base/pool.h"
@@ -52,6 +54,7 @@ static void run_all(struct loop *loop, enum accel_action action, uint32_t room)
 			action,	       job->output, pages_map(2 * SIZE),
 			job->produced, room,	    .done = job_done
 		};
+		madvise(job->output, 2 * SIZE, MADV_NOHUGEPAGE);
 		work[i].result = 1;
 		accel_submit(loop, job);
 	}

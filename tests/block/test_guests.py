@@ -1,4 +1,4 @@
-"""The stock Linux drivers and nvme-cli, against a target in the other guest."""
+"""The stock Linux drivers and nvme-cli, with the target in the other guest."""
 
 import json
 import shutil

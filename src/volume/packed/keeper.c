@@ -99,9 +99,8 @@ int keeper_commit(struct packed *packed, bool checkpoint)
 	result = packed->failed;
 	pthread_mutex_unlock(&packed->lock);
 
-	result = result						    ?:
-			 base_run(packed, VOLUME_FLUSH, 0, 0, NULL) ?:
-			 superblock_store(packed, &next, packed->older_copy);
+	result = result ?: base_run(packed, VOLUME_FLUSH, 0, 0, NULL);
+	result = result ?: superblock_store(packed, &next, packed->older_copy);
 	pthread_mutex_lock(&packed->lock);
 	if (!result)
 		packed->super.size = next.size;

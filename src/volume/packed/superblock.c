@@ -88,7 +88,7 @@ static int write_empty(struct packed *packed, char *zeroes)
 	struct superblock *super = &packed->super;
 	int result = 0;
 
-	/* Written, so that the journal has its space when the base is full. */
+	/* Written, so that the journal has its space if the base fills up. */
 	for (uint64_t done = 0; !result && done < super->journal_blocks;
 	     done += MIN_JOURNAL_BLOCKS)
 		result = base_run(packed, VOLUME_WRITE,
