@@ -231,7 +231,8 @@ def test_refusals_overwrite_nothing(serve, tmp_path, path, filled):
         for offset in SUPERBLOCKS:
             overwrite(tmp_path / name, offset + 16,
                       seal(body) if offsets else bytes(4) + body)
-    (tmp_path / "other").write_bytes(b"x" * 3 * MIB)
+    (tmp_path / "other").write_bytes(bytes(3 * MIB) + b"x" * 4096)
+    (tmp_path / "long").write_bytes(bytes(9 * MIB) + b"x" * 4096)
     files = {each: each.read_bytes() for each in tmp_path.iterdir()}
     serving = f"serve --nqn {NQN} --listen tcp://127.0.0.1:0 --volume"
     for command, cause in [
@@ -246,6 +247,7 @@ def test_refusals_overwrite_nothing(serve, tmp_path, path, filled):
         ("volume repair pack", "not create, info or check"),
         (f"{serving} packed:other", "not a packed volume"),
         (f"{serving} packed:other,size=1G", "holds data"),
+        (f"{serving} packed:long,size=1G", "may hold data"),
         (f"{serving} packed:dead,size=1G", "both of its superblocks"),
         (f"{serving} packed:pack,block=4096", "made with 512-byte blocks"),
         (f"{serving} packed:mem:1M,size=1G", "at least 2 MiB"),

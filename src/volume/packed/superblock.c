@@ -7,6 +7,8 @@
 
 /* Both superblocks, and the labels of whatever else may be there. */
 #define BLANK_BYTES (2ull * MIB)
+/* A file is checked whole. One whose formatting was cut off is shorter. */
+#define LONGEST_BLANK_FILE (8ull * MIB)
 
 static bool is_sane(const struct superblock *super)
 {
@@ -69,17 +71,21 @@ int superblock_store(struct packed *packed, const struct superblock *super,
 
 static int check_blank(struct packed *packed, char *buffer, struct error *error)
 {
-	uint64_t length =
-		MIN(rounddown(packed->base->size, BLOCK), BLANK_BYTES);
-	int result = base_run(packed, VOLUME_READ, 0, length, buffer);
+	const struct volume *base = packed->base;
+	uint64_t length = base->elastic ? base->size : BLANK_BYTES;
+	int result;
 
+	if (length > LONGEST_BLANK_FILE)
+		return fail(error, EEXIST, "it may hold data; use a new file");
+	result = base_run(packed, VOLUME_READ, 0, length, buffer);
 	if (result)
 		return fail(error, -result, "cannot read it: %s",
 			    strerror(-result));
 	if (!is_zero(buffer, length))
-		return fail(
-			error, EEXIST,
-			"it holds data; zero its first 2 MiB if that may go");
+		return fail(error, EEXIST, "it holds data; %s",
+			    base->elastic ?
+				    "use a new file" :
+				    "zero its first 2 MiB if that may go");
 	return 0;
 }
 
@@ -147,7 +153,7 @@ int packed_format(struct volume *base, const struct volume_config *config,
 		  struct error *error)
 {
 	struct packed *packed = packed_allocate(base, error);
-	char *buffer = pages_map(BLANK_BYTES);
+	char *buffer = pages_map(LONGEST_BLANK_FILE);
 	int result = -ENOMEM;
 
 	if (packed) {
@@ -155,6 +161,6 @@ int packed_format(struct volume *base, const struct volume_config *config,
 				  fail_memory(error);
 		packed_free(packed);
 	}
-	pages_unmap(buffer, BLANK_BYTES);
+	pages_unmap(buffer, LONGEST_BLANK_FILE);
 	return result;
 }
