@@ -154,7 +154,7 @@ void print_connect_lines(struct nvme_target *target)
 	struct nvme_listener *listener;
 
 	TAILQ_FOREACH(subsystem, &target->subsystems, link) {
-		if (subsystem == target->discovery)
+		if (nvme_is_discovery(subsystem))
 			continue;
 		TAILQ_FOREACH(listener, &subsystem->listeners, link)
 			print_connect_line(listener->port,

@@ -28,7 +28,6 @@ int control_start(struct control *control,
 /* Disconnects hosts and flushes volumes. Fails if a flush did. */
 int control_stop(struct control *control);
 
-struct volume *control_find_volume(struct control *control, const char *name);
 /* These two fail if there is none. */
 struct volume *control_get_volume(struct control *control, const char *name,
 				  struct error *error);

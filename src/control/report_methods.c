@@ -6,7 +6,7 @@
 static void report_subsystem(struct json_object *entry,
 			     struct nvme_subsystem *subsystem)
 {
-	bool discovery = subsystem == subsystem->target->discovery;
+	bool discovery = nvme_is_discovery(subsystem);
 	struct nvme_listener *listener;
 	struct json_object *list;
 	struct nvme_host *host;

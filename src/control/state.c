@@ -112,7 +112,7 @@ static struct json_object *record(struct control *control, const void *without)
 	TAILQ_FOREACH(subsystem, &target->subsystems, link) {
 		if (subsystem == without)
 			continue;
-		if (subsystem != target->discovery)
+		if (!nvme_is_discovery(subsystem))
 			record_subsystem(calls, subsystem, without);
 		record_listeners(calls, subsystem, without);
 	}

@@ -22,7 +22,7 @@ struct nvme_subsystem *control_get_subsystem(struct control *control,
 
 static int check_storage(struct nvme_subsystem *subsystem, struct error *error)
 {
-	if (subsystem == subsystem->target->discovery)
+	if (nvme_is_discovery(subsystem))
 		return fail(
 			error, EINVAL,
 			"only the listeners of the discovery subsystem can be changed");

@@ -28,7 +28,8 @@ static int create_sized(struct call *call, enum volume_kind kind)
 			OPTIONAL("name", TEXT, config.name),
 			NEEDED("num_blocks", NUMBER, blocks)))
 		return call->error->code;
-	if (__builtin_mul_overflow(blocks, config.block_size ?: 512,
+	if (__builtin_mul_overflow(blocks,
+				   config.block_size ?: VOLUME_DEFAULT_BLOCK,
 				   &config.size))
 		return fail(call->error, EINVAL, "num_blocks is too large");
 	return create(call, &config);

@@ -39,7 +39,7 @@ int control_stop(struct control *control)
 	return result;
 }
 
-struct volume *control_find_volume(struct control *control, const char *name)
+static struct volume *find_volume(struct control *control, const char *name)
 {
 	struct volume *volume;
 
@@ -53,7 +53,7 @@ struct volume *control_find_volume(struct control *control, const char *name)
 struct volume *control_get_volume(struct control *control, const char *name,
 				  struct error *error)
 {
-	struct volume *volume = control_find_volume(control, name);
+	struct volume *volume = find_volume(control, name);
 
 	if (!volume)
 		fail(error, ENODEV, "there is no volume %s", name);
@@ -100,7 +100,7 @@ struct volume *control_create_volume(struct control *control,
 	for (unsigned int i = 0; !*config->name; i++) {
 		snprintf(named.name, sizeof(named.name), "%s%u",
 			 volume_kind_name(named.kind), i);
-		if (!control_find_volume(control, named.name))
+		if (!find_volume(control, named.name))
 			break;
 	}
 	if (check_new(control, &named, error))
@@ -167,11 +167,10 @@ int control_resize_volume(struct control *control, struct volume *volume,
 int control_rescan_volume(struct control *control, struct volume *volume,
 			  struct error *error)
 {
-	uint64_t size = volume->size;
+	uint64_t size;
 
-	if (volume->ops->measure && volume->ops->measure(volume, &size, error))
+	if (volume_measure(volume, &size, error))
 		return error->code;
-	size = rounddown(size, volume->config.block_size);
 	if (size < volume->size)
 		return fail(error, EINVAL, "%s has shrunk, and a volume cannot",
 			    volume->config.path);

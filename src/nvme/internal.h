@@ -105,11 +105,6 @@ static inline void nvme_unlock(struct nvme_target *target)
 	pthread_mutex_unlock(&target->lock);
 }
 
-static inline bool nvme_is_discovery(const struct nvme_subsystem *subsystem)
-{
-	return subsystem == subsystem->target->discovery;
-}
-
 /* Functions that end in _locked need the target's lock. */
 
 /* group.c */

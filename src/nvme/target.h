@@ -114,6 +114,11 @@ struct nvme_target {
 	TAILQ_HEAD(, nvme_queue) early_queues; /* added before that */
 };
 
+static inline bool nvme_is_discovery(const struct nvme_subsystem *subsystem)
+{
+	return subsystem == subsystem->target->discovery;
+}
+
 struct nvme_target *nvme_target_create(const struct nvme_target_config *config,
 				       struct error *error);
 /*

@@ -101,7 +101,6 @@ struct nvme_sgl {
 #define NVME_FLAGS_FUSED 0x03
 #define NVME_FLAGS_SGL 0x40
 
-#define NVME_IO_DEALLOCATE (1u << 9)
 #define NVME_IO_FUA (1u << 14)
 #define NVME_DATASET_DEALLOCATE (1u << 2)
 #define NVME_CONNECT_NO_FLOW_CONTROL (1u << 2)

@@ -108,8 +108,7 @@ struct pdu_reader {
 
 void pdu_reject(struct pdu_reader *reader, enum pdu_fault fault,
 		uint32_t detail);
-void pdu_feed(struct pdu_reader *reader, const char *bytes, size_t length);
-/* Reads once and feeds. Returns as recv() does. */
+/* Reads once, and parses what came. Returns as recv() does. */
 ssize_t pdu_receive(struct pdu_reader *reader, int fd, char *scratch);
 
 /* With its data, it belongs to the writer until sent() is called. */

@@ -167,7 +167,7 @@ static size_t advance(struct pdu_reader *reader, struct iovec into,
 	return length;
 }
 
-void pdu_feed(struct pdu_reader *reader, const char *bytes, size_t length)
+static void feed(struct pdu_reader *reader, const char *bytes, size_t length)
 {
 	while (length && !reader->fault) {
 		struct iovec into = room(reader);
@@ -196,6 +196,6 @@ ssize_t pdu_receive(struct pdu_reader *reader, int fd, char *scratch)
 		return received;
 	if (in_place)
 		placed = advance(reader, parts[0], received);
-	pdu_feed(reader, scratch, received - placed);
+	feed(reader, scratch, received - placed);
 	return received;
 }

@@ -29,8 +29,8 @@ void capsule_describe(struct nvme_controller_data *data, uint32_t data_size)
 	data->msdbd = 1;
 }
 
-enum nvme_status capsule_locate_data(struct nvme_request *request,
-				     uint32_t size)
+static enum nvme_status locate_inside(struct nvme_request *request,
+				      uint32_t size)
 {
 	const struct nvme_sgl *sgl = &request->command.sgl;
 
@@ -49,4 +49,17 @@ enum nvme_status capsule_locate_data(struct nvme_request *request,
 	request->data = request->slot;
 	request->length = sgl->length;
 	return NVME_SUCCESS;
+}
+
+enum nvme_status capsule_locate_data(struct nvme_request *request,
+				     uint32_t size,
+				     capsule_locator *locate_outside)
+{
+	request->data = NULL;
+	request->length = 0;
+	if (nvme_direction(&request->command) == NVME_NO_DATA)
+		return NVME_SUCCESS;
+	if (request->command.sgl.type == NVME_SGL_IN_CAPSULE)
+		return locate_inside(request, size);
+	return locate_outside(request, size);
 }

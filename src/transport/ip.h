@@ -8,8 +8,14 @@
 /* A transport's resolve(): names become numbers, and the port has a default. */
 int ip_resolve(struct address *address, int family, struct error *error);
 void capsule_describe(struct nvme_controller_data *data, uint32_t data_size);
-/* Points the request at its share of the @size bytes that its slot received. */
+typedef enum nvme_status capsule_locator(struct nvme_request *request,
+					 uint32_t size);
+/*
+ * Sets the request's data and length, given the @size bytes that its slot
+ * received. Data that is still with the host is for @locate_outside to measure.
+ */
 enum nvme_status capsule_locate_data(struct nvme_request *request,
-				     uint32_t size);
+				     uint32_t size,
+				     capsule_locator *locate_outside);
 
 #endif

@@ -101,14 +101,22 @@ struct volume *volume_open(const struct volume_config *config,
 	return volume;
 }
 
+int volume_measure(struct volume *volume, uint64_t *size, struct error *error)
+{
+	*size = volume->size;
+	if (volume->ops->measure && volume->ops->measure(volume, size, error))
+		return error->code;
+	*size = rounddown(*size, volume->config.block_size);
+	return 0;
+}
+
 int volume_refresh(struct volume *volume, struct error *error)
 {
-	uint64_t size = volume->size;
+	uint64_t size;
 
-	if (volume->ops->measure && volume->ops->measure(volume, &size, error))
+	if (volume_measure(volume, &size, error))
 		return error->code;
-	volume->size =
-		MAX(volume->size, rounddown(size, volume->config.block_size));
+	volume->size = MAX(volume->size, size);
 	return 0;
 }
 

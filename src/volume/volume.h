@@ -120,6 +120,8 @@ int volume_reserve(struct volume *volume, uint64_t size, struct error *error);
 
 int volume_check_size(const struct volume_config *config, uint64_t size,
 		      struct error *error);
+/* The whole blocks that its storage has now, in bytes. */
+int volume_measure(struct volume *volume, uint64_t *size, struct error *error);
 /* Takes note of growth in a volume that no host sees. */
 int volume_refresh(struct volume *volume, struct error *error);
 /* Submits, and runs io->loop, which no other thread does, until it is done. */

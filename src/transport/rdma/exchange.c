@@ -132,17 +132,11 @@ void rdma_respond(struct nvme_request *base)
 		post(base->queue, &write);
 }
 
-static enum nvme_status locate_data(struct nvme_request *request,
-				    uint32_t in_capsule)
+static enum nvme_status locate_outside(struct nvme_request *request,
+				       uint32_t in_capsule)
 {
 	const struct nvme_sgl *sgl = &request->command.sgl;
 
-	request->data = NULL;
-	request->length = 0;
-	if (nvme_direction(&request->command) == NVME_NO_DATA)
-		return NVME_SUCCESS;
-	if (sgl->type == NVME_SGL_IN_CAPSULE)
-		return capsule_locate_data(request, in_capsule);
 	if (sgl->type != NVME_SGL_KEYED &&
 	    sgl->type != NVME_SGL_KEYED_INVALIDATE)
 		return sgl->length ? NVME_SGL_TYPE_INVALID : NVME_SUCCESS;
@@ -157,9 +151,10 @@ static void received(struct nvme_request *request, uint32_t length)
 				 "it sent a short command capsule");
 		return;
 	}
-	nvme_request_submit(request,
-			    locate_data(request,
-					length - sizeof(request->command)));
+	nvme_request_submit(
+		request,
+		capsule_locate_data(request, length - sizeof(request->command),
+				    locate_outside));
 }
 
 static void complete(struct rdma_queue *queue, const struct ibv_wc *done)

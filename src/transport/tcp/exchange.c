@@ -68,17 +68,11 @@ static void *begin_command(struct tcp_queue *queue)
 	return queue->incoming->base.slot;
 }
 
-static enum nvme_status locate_data(struct nvme_request *request,
-				    uint32_t in_capsule)
+static enum nvme_status locate_outside(struct nvme_request *request,
+				       uint32_t in_capsule)
 {
 	const struct nvme_sgl *sgl = &request->command.sgl;
 
-	request->data = NULL;
-	request->length = 0;
-	if (nvme_direction(&request->command) == NVME_NO_DATA)
-		return NVME_SUCCESS;
-	if (sgl->type == NVME_SGL_IN_CAPSULE)
-		return capsule_locate_data(request, in_capsule);
 	if (sgl->length && (sgl->type != NVME_SGL_TRANSPORT || in_capsule))
 		return NVME_SGL_TYPE_INVALID;
 	request->length = sgl->length;
@@ -91,7 +85,8 @@ static void end_command(struct tcp_queue *queue, bool intact)
 	enum nvme_status status;
 
 	request->command = queue->reader.pdu.command;
-	status = locate_data(request, queue->reader.data_length);
+	status = capsule_locate_data(request, queue->reader.data_length,
+				     locate_outside);
 	nvme_request_submit(request, intact ? status : NVME_TRANSIENT_ERROR);
 }
 
