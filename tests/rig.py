@@ -119,7 +119,7 @@ class Rig:
     def await_output(self, job, text):
         self.cluster.wait(lambda: text in job.text or job.status is not None,
                           300, repr(text))
-        assert text in job.text
+        assert text in job.text, job.text
 
     def consoles(self):
         return "\n".join(

@@ -1,7 +1,9 @@
 """The stock Linux drivers and nvme-cli, with the target in the other guest."""
 
 import json
+import lzma
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -153,6 +155,15 @@ def test_largest_writes_through_the_smallest_pool(pair):
     pair.client(f"{FIO} --filename=/dev/nvme0n1 --rw=write --bs=4M"
                 " --iodepth=16")
     assert "closing" not in pair.job.text
+
+
+def test_a_packed_volume_is_whole_on_another_cpu(rig, guests):
+    """The emulated one has SSE4.2, but no carry-less multiplication."""
+    shutil.copy(sanitized() / "slingstone", guests.share)
+    (guests.share / "old").write_bytes(lzma.decompress(
+        Path(__file__).with_name("packed-1.xz").read_bytes()))
+    assert "no damage" in rig.server(
+        "cp /share/old /export; /share/slingstone volume check /export/old")
 
 
 # The loop device's file shows what has left the page cache above it.

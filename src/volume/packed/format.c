@@ -5,6 +5,11 @@
 
 uint32_t packed_checksum(uint32_t seed, const void *bytes, size_t length)
 {
+#ifdef __x86_64__
+	/* ISA-L 2.30 takes SSE4.2 to imply this, and virtual CPUs may lack it. */
+	if (!__builtin_cpu_supports("pclmul"))
+		return crc64_jones_refl_base(seed, bytes, length);
+#endif
 	return crc64_jones_refl(seed, bytes, length);
 }
 
