@@ -50,6 +50,9 @@ def pytest_runtest_makereport(item, call):
 class Guests:
     def __init__(self, share, kfabric):
         self.share, self.kfabric = share, kfabric
+        self.window = share.with_name("window")
+        with self.window.open("wb") as window:
+            window.truncate(64 << 20)
         self.stack = contextlib.ExitStack()
         self.rig = self.kernel = None
 
@@ -57,7 +60,8 @@ class Guests:
         if self.kernel != kernel:
             self.stack.close()
             self.rig = Rig(self.stack.enter_context(boot(Options(
-                kernel, kfabric=self.kfabric, share=self.share))))
+                kernel, kfabric=self.kfabric, share=self.share,
+                window=self.window))))
             self.kernel = kernel
         return self.rig
 

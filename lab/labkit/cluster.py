@@ -38,6 +38,7 @@ class Options:
     share: Path | None = None
     cpus: int = 2
     kvm: bool = False
+    window: Path | None = None  # for the client; its size is a power of two
 
 
 class Cluster:
@@ -128,7 +129,8 @@ def boot(options: Options) -> Iterator[Cluster]:
                             f"02:00:00:00:02:{number:02x}")],
                 folders={"lab": folder / "lab",
                          "stock": kernel.modules / "kernel"},
-                share=options.share)
+                share=options.share,
+                window=options.window if name == "client" else None)
             guests[name] = Guest(name, machine, folder / f"{name}.log")
             stack.callback(guests[name].power_off)
 

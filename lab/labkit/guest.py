@@ -50,6 +50,7 @@ class Machine:
     ports: list[Port] = field(default_factory=list)
     folders: dict[str, Path] = field(default_factory=dict)  # by 9p tag
     share: Path | None = None
+    window: Path | None = None  # a host file that appears as a PCI BAR
 
 
 @dataclass
@@ -104,6 +105,12 @@ def _qemu_command(name: str, machine: Machine, console: Path,
             "-netdev", f"socket,id=net{index},fd={port.wire.fileno()}",
             "-device", f"virtio-net-pci,netdev=net{index},mac={port.mac},"
             "romfile="]
+    if machine.window:
+        command += [
+            "-object", "memory-backend-file,id=window,share=on,"
+            f"mem-path={_escaped(machine.window)},"
+            f"size={machine.window.stat().st_size}",
+            "-device", "ivshmem-plain,memdev=window"]
     folders = [(tag, path, "on") for tag, path in machine.folders.items()]
     if machine.share:
         folders.append(("share", machine.share, "off"))

@@ -10,8 +10,8 @@ PACKAGES = [
     "mawk", "mount", "nfs-common", "nfs-kernel-server", "nftables",
     "nvme-cli", "procps", "psmisc", "python3",
     # For the slingstone program, and for faults under its volumes.
-    "dmsetup", "ibverbs-providers", "libaccel-config1", "libisal2",
-    "libjson-c5", "librdmacm1", "liburing2",
+    "dmsetup", "ibverbs-providers", "libaccel-config1", "libfabric1",
+    "libisal2", "libjson-c5", "librdmacm1", "liburing2",
 ]
 
 
