@@ -43,6 +43,7 @@ bench-block: programs
 	@tools/install-packages bench
 	@bench/block $(TARGETS)
 	@bench/packed
+	@bench/rings
 
 lint:
 	@tools/install-packages build lab lint

@@ -29,6 +29,10 @@ import('pkgconfig').generate(
 executable('slingstone', cli_sources, dependencies: everything, install: true)
 executable('packed_load', 'bench/packed_load.c',
   dependencies: everything, build_by_default: false)
+if libfabric.found()
+  executable('ring_limits', 'bench/ring_limits.c', include_directories: includes,
+    dependencies: libfabric, build_by_default: false)
+endif
 
 if get_option('tests')
   subdir('tests/block')

@@ -41,14 +41,20 @@ struct slingstone_info {
 	uint32_t namespace_id;
 	uint32_t read_only;
 	uint32_t reserved;
+	uint8_t uuid[16]; /* or its NGUID or EUI-64, or zeroes if it has none */
 };
 
 #define SLINGSTONE_ERROR_SIZE 1024
 
 /*
- * Connects to tcp://HOST[:PORT]/NQN[?OPTION&...] and waits until it is ready.
- * The options are nsid=N (default: the first), hostnqn=NQN, hdgst and ddgst.
- * In an NQN, %XX stands for a byte.
+ * Connects to a namespace, and waits until it is ready. @uri is one of
+ *
+ *   tcp://HOST[:PORT]/NQN[?OPTION&...]
+ *   ofi://HOST[:PORT]/NQN[?OPTION&...]
+ *   bar://PATH[/NQN][?OPTION&...]
+ *
+ * All take nsid=N (default: the first) and hostnqn=NQN; docs/library.md has the
+ * other options. In an NQN, %XX stands for a byte.
  *
  * @options may be NULL. So may @error; if it is not, it has room for
  * SLINGSTONE_ERROR_SIZE bytes, and on failure says why.
@@ -67,6 +73,32 @@ slingstone_get_info(struct slingstone_device *device);
 
 /* Describes the latest failure, until the next call on the device. */
 const char *slingstone_error(struct slingstone_device *device);
+
+/*
+ * Any memory will do for I/O. These two only spare each operation a copy or a
+ * registration, except that a device's memory must be registered.
+ *
+ * The first returns zeroed pages that last until the device is closed, or NULL.
+ */
+void *slingstone_allocate(struct slingstone_device *device, size_t length);
+
+enum slingstone_memory {
+	SLINGSTONE_HOST_MEMORY,
+	SLINGSTONE_CUDA_MEMORY,
+	SLINGSTONE_ROCM_MEMORY,
+	SLINGSTONE_LEVEL_ZERO_MEMORY,
+};
+
+/*
+ * Lets the target read and write this memory until it is unregistered, or the
+ * device closed. A GPU's memory, for which @gpu is the ordinal, is refused with
+ * -EOPNOTSUPP unless the URI is ofi:// with the hmem option. A device has at
+ * most 256 allocated and registered buffers, which may not overlap.
+ */
+int slingstone_register(struct slingstone_device *device, void *buffer,
+			size_t length, enum slingstone_memory kind, int gpu);
+/* -EBUSY while an operation uses it. */
+int slingstone_unregister(struct slingstone_device *device, void *buffer);
 
 /*
  * Called once for each accepted operation, from slingstone_poll(), with 0 or a

@@ -2,21 +2,41 @@ includes = include_directories('.', '../include')
 
 # libslingstone runs inside users' jobs, so it needs no io_uring.
 host_needs = [dependency('libisal'), dependency('uuid')]
-host_part = static_library('host',
-  'base/address.c', 'base/error.c', 'base/parse.c',
+host_sources = files(
+  'base/address.c', 'base/error.c', 'base/parse.c', 'base/pool.c',
   'proto/nvme.c', 'proto/pdu.c', 'proto/pdu_read.c', 'proto/pdu_write.c',
-  'host/config.c', 'host/controller.c', 'host/io.c', 'host/queue.c',
-  'host/tcp_exchange.c', 'host/tcp_socket.c',
+  'ring/window.c',
+  'host/bar_claim.c', 'host/bar_connect.c', 'host/bar_exchange.c',
+  'host/buffers.c', 'host/config.c', 'host/controller.c', 'host/io.c',
+  'host/ip.c', 'host/queue.c', 'host/tcp_exchange.c', 'host/tcp_socket.c')
+host_flags = []
+
+# Only its headers: it is loaded when it is first used.
+libfabric = dependency('libfabric', version: '>= 1.17', required: get_option('ofi'))
+if libfabric.found()
+  host_needs += [libfabric.partial_dependency(compile_args: true),
+                 meson.get_compiler('c').find_library('dl', required: false),
+                 dependency('threads')]
+  host_flags += '-DHAVE_LIBFABRIC'
+  host_sources += files(
+    'ring/fabric_data.c', 'ring/fabric_endpoint.c', 'ring/fabric_info.c',
+    'ring/fabric_library.c', 'ring/fabric_options.c',
+    'ring/link.c', 'ring/link_greeting.c',
+    'host/ofi_connect.c', 'host/ofi_exchange.c')
+endif
+
+host_part = static_library('host', host_sources,
   include_directories: includes,
+  c_args: host_flags,
   dependencies: host_needs,
   gnu_symbol_visibility: 'hidden')
 
 target_needs = host_needs + [
   dependency('liburing', version: '>= 2.1'), dependency('json-c', version: '>= 0.14'),
   dependency('threads')]
-target_flags = []
+target_flags = host_flags
 target_sources = files(
-  'base/files.c', 'base/log.c', 'base/loop.c', 'base/pool.c', 'base/worker.c',
+  'base/files.c', 'base/log.c', 'base/loop.c', 'base/worker.c',
   'accel/accel.c', 'accel/iaa.c', 'accel/iaa_find.c', 'accel/iaa_queue.c',
   'accel/iaa_selftest.c', 'accel/isal.c',
   'volume/packed/base.c', 'volume/packed/dispatch.c', 'volume/packed/fetch.c',
@@ -32,13 +52,20 @@ target_sources = files(
   'nvme/fence.c', 'nvme/group.c', 'nvme/identify.c', 'nvme/io.c',
   'nvme/listener.c', 'nvme/log_page.c', 'nvme/namespace.c', 'nvme/property.c',
   'nvme/queue.c', 'nvme/request.c', 'nvme/subsystem.c', 'nvme/target.c',
-  'transport/ip.c', 'transport/table.c',
-  'transport/tcp/exchange.c', 'transport/tcp/listener.c', 'transport/tcp/queue.c',
-  'transport/tcp/splice.c',
+  'transport/ip.c', 'transport/ip_listener.c', 'transport/pacer.c',
+  'transport/table.c',
+  'transport/bar/file.c', 'transport/bar/guard.c', 'transport/bar/port.c',
+  'transport/bar/queue.c',
+  'transport/tcp/exchange.c', 'transport/tcp/queue.c', 'transport/tcp/splice.c',
   'control/json.c', 'control/methods.c', 'control/report_methods.c',
   'control/rpc_message.c', 'control/rpc_socket.c', 'control/state.c',
   'control/subsystem_methods.c', 'control/subsystems.c',
   'control/volume_methods.c', 'control/volumes.c')
+
+if libfabric.found()
+  target_sources += files(
+    'transport/ofi/exchange.c', 'transport/ofi/listener.c', 'transport/ofi/queue.c')
+endif
 
 rdmacm = dependency('librdmacm', required: get_option('rdma'))
 if rdmacm.found()

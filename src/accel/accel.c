@@ -6,6 +6,9 @@
 #include "accel/isal.h"
 #include "base/log.h"
 
+/* Below this, submitting and polling cost more than the copy. */
+#define SMALLEST_DEVICE_COPY (16 * KIB)
+
 STAILQ_HEAD(job_list, accel_job);
 
 struct channel {
@@ -133,4 +136,13 @@ void accel_submit(struct loop *loop, struct accel_job *job)
 					     &channel->for_software,
 			   job, link);
 	loop_defer(loop, &channel->poller);
+}
+
+void accel_copy(struct loop *loop, struct accel_job *job)
+{
+	job->action = ACCEL_COPY;
+	if (device_count && job->input_length >= SMALLEST_DEVICE_COPY)
+		accel_submit(loop, job);
+	else
+		job->done(job, isal_run(NULL, job));
 }

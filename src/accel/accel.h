@@ -14,5 +14,7 @@
 void accel_use(struct iaa_queue *const *queues, unsigned int count);
 /* Calls job->done() on this loop, and -ENOMEM even before it returns. */
 void accel_submit(struct loop *loop, struct accel_job *job);
+/* The same for a copy, but what the CPU does is done before this returns. */
+void accel_copy(struct loop *loop, struct accel_job *job);
 
 #endif

@@ -43,21 +43,27 @@ static bool take_address(const char **rest, struct address *address)
 	       take(rest, "/?", address->port, sizeof(address->port));
 }
 
+bool uri_names_file(const struct uri *uri)
+{
+	return !strcasecmp(uri->scheme, "bar");
+}
+
 int uri_parse(const char *text, struct uri *uri, struct error *error)
 {
 	const char *rest = text;
 
 	*uri = (struct uri){};
 	if (!take(&rest, ":", uri->scheme, sizeof(uri->scheme)) ||
-	    !skip(&rest, "://") || !take_address(&rest, &uri->address) ||
-	    (*rest && !strchr("/?", *rest)))
+	    !skip(&rest, "://") ||
+	    (!uri_names_file(uri) && (!take_address(&rest, &uri->address) ||
+				      (*rest && !strchr("/?", *rest)))))
 		return fail(error, EINVAL,
 			    "'%.300s' is not an address like tcp://HOST:PORT",
 			    text);
 	if (strchr(uri->address.port, ':'))
 		return fail(error, EINVAL,
 			    "'%.300s': put an IPv6 address in brackets", text);
-	if ((skip(&rest, "/") &&
+	if (((uri_names_file(uri) || skip(&rest, "/")) &&
 	     !take(&rest, "?", uri->path, sizeof(uri->path))) ||
 	    (skip(&rest, "?") &&
 	     !take(&rest, "", uri->query, sizeof(uri->query))))
@@ -68,6 +74,23 @@ int uri_parse(const char *text, struct uri *uri, struct error *error)
 		uri->path[strlen(uri->path) - 1] = '\0';
 	for (char *c = uri->scheme; *c; c++)
 		*c = tolower((unsigned char)*c);
+	return 0;
+}
+
+int uri_apply_query(const char *query,
+		    int (*apply)(void *context, const char *name,
+				 const char *value, struct error *error),
+		    void *context, struct error *error)
+{
+	char copy[sizeof(((struct uri *)NULL)->query)], *rest = copy, *value;
+
+	snprintf(copy, sizeof(copy), "%s", query);
+	while ((value = strsep(&rest, "&"))) {
+		const char *name = strsep(&value, "=");
+
+		if ((*name || value) && apply(context, name, value, error))
+			return fail_within(error, "option '%s'", name);
+	}
 	return 0;
 }
 
@@ -100,23 +123,35 @@ void address_from_socket(struct address *address, const struct sockaddr *from)
 				 sizeof(struct sockaddr_in6) :
 				 sizeof(struct sockaddr_in);
 
-	*address = (struct address){};
+	*address->host = '\0';
+	*address->port = '\0';
 	getnameinfo(from, size, address->host, sizeof(address->host),
 		    address->port, sizeof(address->port),
 		    NI_NUMERICHOST | NI_NUMERICSERV);
 }
 
+void addresses_of_socket(int fd, struct address *local, struct address *peer)
+{
+	struct sockaddr_storage address;
+	struct sockaddr *generic = (struct sockaddr *)&address;
+
+	if (!getsockname(fd, generic, &(socklen_t){ sizeof(address) }))
+		address_from_socket(local, generic);
+	if (!getpeername(fd, generic, &(socklen_t){ sizeof(address) }))
+		address_from_socket(peer, generic);
+}
+
 char *address_format(const struct address *address, char text[ADDRESS_TEXT])
 {
 	snprintf(text, ADDRESS_TEXT,
-		 address_is_ipv6(address) ? "[%s]:%s" : "%s:%s", address->host,
-		 address->port);
+		 address_is_ipv6(address) ? "[%s]%s%s" : "%s%s%s",
+		 address->host, *address->port ? ":" : "", address->port);
 	return text;
 }
 
 bool address_is_ipv6(const struct address *address)
 {
-	return strchr(address->host, ':');
+	return *address->host != '/' && strchr(address->host, ':');
 }
 
 bool address_is_wildcard(const struct address *address)

@@ -6,29 +6,41 @@
 
 #include "base/error.h"
 
-/* The sizes are those of a discovery log entry's fields. */
 struct address {
-	char host[256];
+	/* The sizes are those of a discovery log entry's fields. */
+	char host[256]; /* or a window's absolute path */
 	char port[32];
+	char options[128]; /* a listener's, as in a URI's query */
 };
 
-#define ADDRESS_TEXT (sizeof(struct address) + 4)
+#define ADDRESS_TEXT (offsetof(struct address, options) + 4)
 
-/* SCHEME://HOST[:PORT][/PATH][?QUERY]; an absent part is empty. */
+/*
+ * SCHEME://HOST[:PORT][/PATH][?QUERY], or bar://PATH[?QUERY]. An absent part is
+ * empty.
+ */
 struct uri {
 	char scheme[16]; /* in lower case */
 	struct address address;
-	char path[256]; /* without the first slash */
+	char path[512]; /* without the slash that ends a host or port */
 	char query[512];
 };
 
 int uri_parse(const char *text, struct uri *uri, struct error *error);
+bool uri_names_file(const struct uri *uri);
+/* Calls @apply for each NAME[=VALUE] between ampersands. */
+int uri_apply_query(const char *query,
+		    int (*apply)(void *context, const char *name,
+				 const char *value, struct error *error),
+		    void *context, struct error *error);
 
 /* The caller passes the list to freeaddrinfo(). */
 int address_resolve(const struct address *address, int family,
 		    struct addrinfo **found, struct error *error);
 void address_from_socket(struct address *address, const struct sockaddr *from);
-/* HOST:PORT, with an IPv6 host in brackets. Returns @text. */
+/* Leaves either as it was if the socket does not have it. */
+void addresses_of_socket(int fd, struct address *local, struct address *peer);
+/* HOST:PORT, with an IPv6 host in brackets, or a path. Returns @text. */
 char *address_format(const struct address *address, char text[ADDRESS_TEXT]);
 bool address_is_ipv6(const struct address *address);
 bool address_is_wildcard(const struct address *address);

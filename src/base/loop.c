@@ -12,12 +12,14 @@
 
 #define RING_ENTRIES 256
 #define EVENTS_PER_ROUND 64
+#define LONGEST_HURRY_NS (20 * NS_PER_US)
 
 TAILQ_HEAD(task_list, task);
 
 struct loop {
 	int epoll;
-	bool stopped;
+	bool stopped, hurried;
+	uint64_t now;
 	struct loop_local *local;
 	struct epoll_event events[EVENTS_PER_ROUND];
 	int event_count;
@@ -52,6 +54,16 @@ static void dequeue(struct task_list *list, struct task *task)
 void loop_defer(struct loop *loop, struct task *task)
 {
 	enqueue(&loop->deferred, task);
+}
+
+void loop_hurry(struct loop *loop)
+{
+	loop->hurried = true;
+}
+
+uint64_t loop_now(const struct loop *loop)
+{
+	return loop->now;
 }
 
 void loop_undefer(struct loop *loop, struct task *task)
@@ -196,6 +208,14 @@ int loop_start_ticker(struct loop *loop, struct ticker *ticker,
 	return error->code;
 }
 
+void loop_set_ticker(struct ticker *ticker, uint64_t when)
+{
+	struct itimerspec once = { .it_value = { when / NS_PER_S,
+						 when % NS_PER_S } };
+
+	timerfd_settime(ticker->watch.fd, TFD_TIMER_ABSTIME, &once, NULL);
+}
+
 void loop_stop_ticker(struct loop *loop, struct ticker *ticker)
 {
 	loop_unwatch(loop, &ticker->watch);
@@ -265,18 +285,36 @@ static bool dispatch_events(struct loop *loop, int timeout_ms)
 	return busy;
 }
 
+static void run_hurried_rounds(struct loop *loop)
+{
+	uint64_t end = loop->now + LONGEST_HURRY_NS;
+
+	while (loop->hurried && loop->now < end) {
+		loop->hurried = false;
+		reap_ring(&loop->ring_watch, 0);
+		feed_ring(loop);
+		run_deferred(loop);
+		loop->now = now_ns();
+	}
+	loop->hurried = false;
+}
+
 void loop_run(struct loop *loop)
 {
 	uint64_t spin_until = 0;
 
 	while (!loop->stopped) {
-		bool poll = has_work(loop) || now_ns() < spin_until;
+		bool poll = has_work(loop) || loop->now < spin_until;
 		bool busy = dispatch_events(loop, poll ? 0 : -1);
 
+		loop->now = now_ns();
 		feed_ring(loop);
 		run_deferred(loop);
+		/* Sockets that are busy too keep their turn. */
 		if (busy)
 			spin_until = now_ns() + LOOP_SPIN_NS;
+		else
+			run_hurried_rounds(loop);
 	}
 }
 

@@ -61,6 +61,13 @@ void loop_unwatch(struct loop *loop, struct watch *watch);
 
 /* Runs after this round's events. A task that defers itself is a poller. */
 void loop_defer(struct loop *loop, struct task *task);
+/*
+ * For a poller that needs no system call: unless descriptors have gone unheeded
+ * for some microseconds, the next round begins without a look at them.
+ */
+void loop_hurry(struct loop *loop);
+/* When this round of loop_run() began, give or take a round. */
+uint64_t loop_now(const struct loop *loop);
 void loop_undefer(struct loop *loop, struct task *task);
 
 /* From any thread, in order. One task is either posted or deferred. */
@@ -72,6 +79,8 @@ void loop_call_stop(struct loop *loop);
 
 int loop_start_ticker(struct loop *loop, struct ticker *ticker,
 		      unsigned int period_ms, struct error *error);
+/* Ticks once, at this time of now_ns(). For a ticker whose period is 0. */
+void loop_set_ticker(struct ticker *ticker, uint64_t when);
 void loop_stop_ticker(struct loop *loop, struct ticker *ticker);
 
 void loop_submit(struct loop *loop, struct ring_op *op);

@@ -39,19 +39,17 @@ static void unlist(struct pool_unit *unit)
 	LIST_REMOVE(unit, link);
 }
 
-int pool_init(struct pool *pool, size_t size, struct error *error)
+int pool_init_at(struct pool *pool, void *base, size_t size,
+		 struct error *error)
 {
 	*pool = (struct pool){
-		.base = pages_map(size),
+		.base = base,
 		.size = size,
 		.available = size,
 		.units = calloc(size / POOL_UNIT, sizeof(*pool->units)),
 	};
-	if (!pool->base || !pool->units) {
-		pool_destroy(pool);
+	if (!pool->units)
 		return fail_memory(error);
-	}
-	madvise(pool->base, size, MADV_HUGEPAGE);
 	while (size) {
 		size -= POOL_LARGEST;
 		list_free(pool, &pool->units[size / POOL_UNIT],
@@ -60,9 +58,23 @@ int pool_init(struct pool *pool, size_t size, struct error *error)
 	return 0;
 }
 
+int pool_init(struct pool *pool, size_t size, struct error *error)
+{
+	void *base = pages_map(size);
+
+	if (!base || pool_init_at(pool, base, size, error)) {
+		pages_unmap(base, size);
+		return fail_memory(error);
+	}
+	pool->owns_memory = true;
+	madvise(base, size, MADV_HUGEPAGE);
+	return 0;
+}
+
 void pool_destroy(struct pool *pool)
 {
-	pages_unmap(pool->base, pool->size);
+	if (pool->owns_memory)
+		pages_unmap(pool->base, pool->size);
 	free(pool->units);
 	*pool = (struct pool){};
 }

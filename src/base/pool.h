@@ -15,12 +15,16 @@ struct pool {
 	char *base;
 	size_t size;
 	size_t available;
+	bool owns_memory;
 	struct pool_unit *units;
 	LIST_HEAD(, pool_unit) free[POOL_ORDERS];
 };
 
 /* @size is a multiple of POOL_LARGEST. Memory is touched only when used. */
 int pool_init(struct pool *pool, size_t size, struct error *error);
+/* On memory that stays the caller's. */
+int pool_init_at(struct pool *pool, void *base, size_t size,
+		 struct error *error);
 void pool_destroy(struct pool *pool);
 /* What a buffer of this length takes from the pool. */
 size_t pool_cost(size_t length);

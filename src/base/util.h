@@ -21,6 +21,7 @@
 
 #define rounddown(value, unit) ((value) / (unit) * (unit))
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof(*(array)))
+#undef container_of /* libfabric has one too */
 #define container_of(pointer, type, member) \
 	((type *)((char *)(pointer)-offsetof(type, member)))
 #define __printf(text, first) __attribute__((format(printf, text, first)))

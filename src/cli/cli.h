@@ -8,6 +8,12 @@
 
 #define EXIT_USAGE 2
 
+#define URI_HELP                                                                \
+	"A namespace's URI is one of these; all take nsid=N and hostnqn=NQN:\n" \
+	"  tcp://HOST[:PORT]/NQN[?hdgst&ddgst]\n"                               \
+	"  ofi://HOST[:PORT]/NQN[?provider=NAME&domain=NAME&service=N&vni=N]\n" \
+	"  bar://PATH[/NQN]\n"
+
 struct command {
 	const char *name;
 	const char *summary;

@@ -23,8 +23,7 @@
 static const char help[] =
 	"Usage: slingstone copy [OPTION]... SOURCE DESTINATION\n"
 	"Copies a file to the start of a namespace, or a namespace to a file, and\n"
-	"flushes. The file may be a device, or - for standard input or output.\n"
-	"A namespace is tcp://HOST[:PORT]/NQN[?nsid=N&hostnqn=NQN&hdgst&ddgst].\n"
+	"flushes. The file may be a device, or - for standard input or output.\n" URI_HELP
 	"\n"
 	"  --size SIZE  copy no more than this\n"
 	"  --quiet      show no progress\n"
@@ -287,19 +286,22 @@ static int open_file(struct copy *copy, bool inward)
 	return 0;
 }
 
-static int run_copy(struct copy *copy, bool inward, char **memory)
+static int run_copy(struct copy *copy, bool inward)
 {
+	char *memory;
+
 	copy->info = slingstone_get_info(copy->device);
 	copy->chunk_count = MIN(CHUNKS, copy->info->depth);
 	copy->chunk_size = MIN(CHUNK_SIZE, copy->info->max_transfer);
 	if (!inward && copy->info->read_only)
 		return fail(copy->error, EROFS, "the namespace is read-only");
-	*memory = malloc(copy->chunk_count * copy->chunk_size);
-	if (!*memory)
-		return fail_memory(copy->error);
+	memory = slingstone_allocate(copy->device,
+				     copy->chunk_count * copy->chunk_size);
+	if (!memory)
+		return device_failed(copy, -ENOMEM);
 	for (unsigned int i = 0; i < copy->chunk_count; i++)
 		copy->chunks[i] =
-			(struct chunk){ copy, *memory + i * copy->chunk_size };
+			(struct chunk){ copy, memory + i * copy->chunk_size };
 	if (open_file(copy, inward))
 		return copy->error->code;
 	return inward ? download(copy) : upload(copy);
@@ -310,7 +312,6 @@ static int copy_data(char **operands, struct error *error)
 	bool inward = strstr(operands[0], "://");
 	bool outward = strstr(operands[1], "://");
 	struct copy copy = { .path = operands[inward], .error = error };
-	char *memory = NULL;
 
 	if (inward == outward)
 		return fail(
@@ -320,9 +321,8 @@ static int copy_data(char **operands, struct error *error)
 				      error->text);
 	if (error->code)
 		return error->code;
-	progress_end(&copy.progress, !run_copy(&copy, inward, &memory));
+	progress_end(&copy.progress, !run_copy(&copy, inward));
 	slingstone_close(copy.device);
-	free(memory);
 	return error->code;
 }
 

@@ -64,6 +64,27 @@ static int add_volume(const char *text, struct control *control,
 	return 0;
 }
 
+static int read_address(const struct uri *uri, const char *nqn,
+			struct address *address, struct error *error)
+{
+	bool is_file = uri_names_file(uri);
+
+	*address = uri->address;
+	if (!is_file && *uri->path && strcmp(uri->path, nqn))
+		return fail(error, EINVAL,
+			    "it takes only a transport, a host and a port");
+	if (strlen(uri->query) >= sizeof(address->options) ||
+	    (is_file && strlen(uri->path) >= sizeof(address->host)))
+		return fail(error, ENAMETOOLONG,
+			    "a path has at most %zu bytes, and the options %zu",
+			    sizeof(address->host) - 1,
+			    sizeof(address->options) - 1);
+	memcpy(address->options, uri->query, sizeof(address->options));
+	if (is_file)
+		memcpy(address->host, uri->path, sizeof(address->host));
+	return 0;
+}
+
 static int add_listener(const char *text, struct control *control,
 			struct nvme_subsystem *subsystem, struct error *error)
 {
@@ -72,15 +93,10 @@ static int add_listener(const char *text, struct control *control,
 
 	if (uri_parse(text, &uri, error))
 		return fail_within(error, "--listen");
-	if (*uri.query ||
-	    (*uri.path && strcmp(uri.path, subsystem->config.nqn)))
-		return fail(
-			error, EINVAL,
-			"--listen %s: it takes only a transport, a host and a port",
-			text);
-	endpoint.address = uri.address;
-	if (control_resolve(control, &endpoint, uri.scheme, AF_UNSPEC, error))
-		return fail_within(error, "--listen %s", text);
+	if (read_address(&uri, subsystem->config.nqn, &endpoint.address,
+			 error) ||
+	    control_resolve(control, &endpoint, uri.scheme, AF_UNSPEC, error))
+		return fail_within(error, "--listen %.300s", text);
 	return control_add_listener(control, subsystem, &endpoint, error);
 }
 
@@ -135,12 +151,33 @@ static void print_shell_word(const char *word)
 	putchar('\'');
 }
 
+/* For a transport that only libslingstone has. */
+static void print_attach_line(const char *scheme, const struct address *address,
+			      const char *nqn)
+{
+	char uri[16 + ADDRESS_TEXT + 3 * NVME_NQN_MAX], where[ADDRESS_TEXT];
+	char *end = uri + sprintf(uri, "%s://%s/", scheme,
+				  address_format(address, where));
+
+	for (; *nqn; nqn++)
+		end += *nqn == '%' || (*nqn == '/' && !nqn[1]) ?
+			       sprintf(end, "%%%02X", *nqn) :
+			       sprintf(end, "%c", *nqn);
+	fputs("slingstone attach ", stdout);
+	print_shell_word(uri);
+	putchar('\n');
+}
+
 static void print_connect_line(const struct nvme_port *port, const char *nqn)
 {
 	struct address address = port->address;
 
 	if (address_is_wildcard(&address))
 		gethostname(address.host, sizeof(address.host) - 1);
+	if (!port->transport->type) {
+		print_attach_line(port->transport->name, &address, nqn);
+		return;
+	}
 	printf("nvme connect -t %s -a ", port->transport->name);
 	print_shell_word(address.host);
 	printf(" -s %s -n ", address.port);

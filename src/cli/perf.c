@@ -12,8 +12,7 @@
 
 static const char help[] =
 	"Usage: slingstone perf URI [OPTION]...\n"
-	"Measures a namespace, tcp://HOST[:PORT]/NQN[?nsid=N&hostnqn=NQN&hdgst&ddgst].\n"
-	"A load that writes destroys the data on it.\n"
+	"Measures a namespace. A load that writes destroys the data on it.\n" URI_HELP
 	"\n"
 	"  --rw LOAD    read, write, randread, randwrite or randrw (default: randread)\n"
 	"  --bs SIZE    of each operation (default: 4k)\n"
@@ -170,13 +169,14 @@ static int measure(struct run *run)
 	size_t words = settings.depth * settings.size / sizeof(uint64_t);
 	struct stream *streams = calloc(settings.depth, sizeof(*streams));
 	uint64_t *data =
-		aligned_alloc(4096, roundup(words * sizeof(*data), 4096));
+		slingstone_allocate(run->device, words * sizeof(*data));
 	uint64_t start;
 
 	if (!streams || !data) {
 		free(streams);
-		free(data);
-		return fail_memory(run->error);
+		return data ? fail_memory(run->error) :
+			      fail(run->error, ENOMEM, "%s",
+				   slingstone_error(run->device));
 	}
 	for (size_t i = 0; i < words; i++)
 		data[i] = next_random(run);
@@ -195,7 +195,6 @@ static int measure(struct run *run)
 		report(&run->latency,
 		       (double)(run->last_done - start) / NS_PER_S);
 	free(streams);
-	free(data);
 	return run->error->code;
 }
 

@@ -27,7 +27,9 @@ static const char help[] =
 	"                       repeatable. Append ,block=4096 ,readonly or ,uuid=UUID,\n"
 	"                       and to a path ,size=SIZE (creates or extends it) or\n"
 	"                       ,direct[=no]\n"
-	"  --listen URI         tcp://HOST[:PORT] or rdma://HOST[:PORT]; repeatable\n"
+	"  --listen URI         tcp://HOST[:PORT], rdma://HOST[:PORT],\n"
+	"                       ofi://HOST[:PORT][?provider=NAME] or bar://PATH;\n"
+	"                       repeatable\n"
 	"  --allow-host NQN     admit only the hosts named; repeatable (default: any)\n"
 	"  --rpc PATH           take JSON-RPC on this Unix socket\n"
 	"  --state DIR          save the configuration there, and restore it at start\n"
@@ -299,6 +301,7 @@ static int serve(char **operands, struct error *error)
 		result = error->code;
 	} else {
 		result = run_target(&server, state, error);
+		transports_prepare_exit();
 		if (control_stop(&server.control) && !result)
 			result = fail(error, EIO,
 				      "not every volume could be flushed");

@@ -153,6 +153,7 @@ static int read_endpoint(struct call *call, struct json_object *details,
 	if (READ_PARAMS(details, call->error, NEEDED("trtype", TEXT, transport),
 			NEEDED("traddr", TEXT, endpoint->address.host),
 			OPTIONAL("trsvcid", TEXT, endpoint->address.port),
+			OPTIONAL("options", TEXT, endpoint->address.options),
 			OPTIONAL("adrfam", TEXT, family_name)))
 		return call->error->code;
 	if (!strcasecmp(family_name, "IPv4"))
@@ -178,9 +179,15 @@ void describe_address(struct json_object *params, const char *transport,
 		      const struct address *address)
 {
 	describe_transport(params, transport);
-	put_text(params, "adrfam", address_is_ipv6(address) ? "IPv6" : "IPv4");
+	/* A window has a path alone. */
+	if (*address->port)
+		put_text(params, "adrfam",
+			 address_is_ipv6(address) ? "IPv6" : "IPv4");
 	put_text(params, "traddr", address->host);
-	put_text(params, "trsvcid", address->port);
+	if (*address->port)
+		put_text(params, "trsvcid", address->port);
+	if (*address->options)
+		put_text(params, "options", address->options);
 }
 
 static int

@@ -144,13 +144,38 @@ int control_resolve(struct control *control, struct endpoint *endpoint,
 	return endpoint->transport->resolve(&endpoint->address, family, error);
 }
 
+/* Subsystems that listen at one address share its port. */
+static int check_shared_options(struct control *control,
+				const struct endpoint *endpoint,
+				struct error *error)
+{
+	const struct address *wanted = &endpoint->address;
+	struct nvme_port *port;
+
+	TAILQ_FOREACH(port, &control->target->ports, link) {
+		if (port->transport == endpoint->transport &&
+		    !strcmp(port->address.host, wanted->host) &&
+		    !strcmp(port->address.port, wanted->port) &&
+		    *wanted->options &&
+		    strcmp(port->address.options, wanted->options))
+			return fail(
+				error, EEXIST,
+				"that address is in use with the options '%s'",
+				port->address.options);
+	}
+	return 0;
+}
+
 int control_add_listener(struct control *control,
 			 struct nvme_subsystem *subsystem,
 			 const struct endpoint *endpoint, struct error *error)
 {
-	struct nvme_listener *listener = nvme_listener_add(
-		subsystem, endpoint->transport, &endpoint->address, error);
+	struct nvme_listener *listener;
 
+	if (check_shared_options(control, endpoint, error))
+		return error->code;
+	listener = nvme_listener_add(subsystem, endpoint->transport,
+				     &endpoint->address, error);
 	if (listener && !control_save(control, NULL, error))
 		return 0;
 	if (listener)

@@ -10,9 +10,16 @@
 #define DEFAULT_DEPTH 64
 #define DEFAULT_TIMEOUT_MS 60000
 
-static const struct host_transport *const transports[] = { &host_tcp };
+static const struct host_transport *const transports[] = {
+	&host_tcp,
+#ifdef HAVE_LIBFABRIC
+	&host_ofi,
+#endif
+	&host_bar,
+};
 
-static int set_nqn(char *field, const char *escaped, struct error *error)
+int host_set_nqn(char field[NVME_NQN_FIELD], const char *escaped,
+		 struct error *error)
 {
 	char nqn[sizeof(((struct uri *)NULL)->query)], *end = nqn;
 
@@ -38,22 +45,19 @@ static int set_nqn(char *field, const char *escaped, struct error *error)
 	return 0;
 }
 
-static int apply_option(struct host_config *config, char *value,
+static int apply_option(void *context, const char *name, const char *value,
 			struct error *error)
 {
-	const char *name = strsep(&value, "=");
+	struct host_config *config = context;
 
 	if (!strcmp(name, "nsid"))
 		return parse_number(value ?: "", 1, NVME_ALL_NAMESPACES - 1,
 				    &config->namespace_id, error);
 	if (!strcmp(name, "hostnqn"))
-		return set_nqn(config->host_nqn, value ?: "", error);
-	if (!strcmp(name, "hdgst"))
-		return parse_switch(value, &config->header_digest, error);
-	if (!strcmp(name, "ddgst"))
-		return parse_switch(value, &config->data_digest, error);
-	return fail(error, EINVAL,
-		    "the options are nsid, hostnqn, hdgst and ddgst");
+		return host_set_nqn(config->host_nqn, value ?: "", error);
+	if (config->transport->option)
+		return config->transport->option(config, name, value, error);
+	return fail(error, EINVAL, "the options are nsid and hostnqn");
 }
 
 static void read_word(const char *path, char word[NVME_NQN_FIELD])
@@ -110,7 +114,6 @@ int host_configure(struct host_config *config, const char *text,
 		   const struct slingstone_options *options,
 		   struct error *error)
 {
-	char *option, *rest;
 	struct uri uri;
 
 	if (uri_parse(text, &uri, error) ||
@@ -120,25 +123,17 @@ int host_configure(struct host_config *config, const char *text,
 		if (!strcmp(uri.scheme, transports[i]->scheme))
 			config->transport = transports[i];
 	}
-	if (!config->transport)
+	if (!config->transport && !strcmp(uri.scheme, "ofi"))
 		return fail(error, EPROTONOSUPPORT,
-			    "there is no initiator for %s://; use tcp://",
-			    uri.scheme);
-	if (!*uri.path)
+			    "ofi:// needs a build with libfabric");
+	if (!config->transport)
 		return fail(
-			error, EINVAL,
-			"%s names no subsystem; write it as tcp://HOST:PORT/NQN",
-			text);
-	if (set_nqn(config->subsystem_nqn, uri.path, error))
+			error, EPROTONOSUPPORT,
+			"there is no initiator for %s://; use tcp://, ofi:// or bar://",
+			uri.scheme);
+	if (uri_apply_query(uri.query, apply_option, config, error) ||
+	    config->transport->locate(config, &uri, error))
 		return error->code;
-	config->address = uri.address;
-	if (!*config->address.port)
-		snprintf(config->address.port, sizeof(config->address.port),
-			 NVME_DEFAULT_PORT);
-	for (rest = uri.query; (option = strsep(&rest, "&"));) {
-		if (*option && apply_option(config, option, error))
-			return fail_within(error, "option '%s'", option);
-	}
 	identify_host(config);
 	return 0;
 }

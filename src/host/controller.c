@@ -54,6 +54,7 @@ static int connect_queue(struct slingstone_device *device,
 	uuid_copy(data.host_id, config->host_id);
 	memcpy(data.subsystem_nqn, config->subsystem_nqn, NVME_NQN_FIELD);
 	memcpy(data.host_nqn, config->host_nqn, NVME_NQN_FIELD);
+	queue->admin = admin;
 	if (host_queue_open(queue, config, admin ? 1 : device->info.depth,
 			    &device->error))
 		return device->error.code;
@@ -115,6 +116,25 @@ static int identify(struct slingstone_device *device,
 	return host_call(&device->admin, command, data, NVME_PAGE, NULL);
 }
 
+/* A target from before NVMe 1.3 has no descriptors. */
+static void identify_uuid(struct slingstone_device *device,
+			  const struct nvme_namespace_data *data)
+{
+	uint8_t *uuid = device->info.uuid, list[NVME_PAGE];
+
+	memcpy(uuid, data->nguid, sizeof(data->nguid));
+	if (uuid_is_null(uuid))
+		memcpy(uuid, data->eui64, sizeof(data->eui64));
+	if (identify(device, NVME_IDENTIFY_DESCRIPTORS,
+		     device->info.namespace_id, list))
+		return;
+	for (size_t at = 0; at + 4 + sizeof(uuid_t) <= sizeof(list) && list[at];
+	     at += 4 + list[at + 1]) {
+		if (list[at] == NVME_DESCRIPTOR_UUID)
+			uuid_copy(uuid, &list[at + 4]);
+	}
+}
+
 static int identify_namespace(struct slingstone_device *device)
 {
 	struct slingstone_info *info = &device->info;
@@ -150,6 +170,7 @@ static int identify_namespace(struct slingstone_device *device)
 	info->block_size = 1u << shift;
 	info->bytes = data.nsze << shift;
 	info->read_only = data.nsattr & NVME_NSATTR_READ_ONLY;
+	identify_uuid(device, &data);
 	return 0;
 }
 
@@ -172,6 +193,9 @@ static int bring_up(struct slingstone_device *device)
 	shift = data.mdts ? data.mdts + NVME_CAP_PAGE_SHIFT(capabilities) :
 			    UINT8_MAX;
 	info->max_transfer = 1u << MIN(shift, MAX_TRANSFER_SHIFT);
+	info->max_transfer =
+		MIN(info->max_transfer,
+		    device->config.transport->max_transfer ?: UINT32_MAX);
 	info->depth = MIN(MIN(device->config.depth, MAX_DEPTH),
 			  MAX(NVME_CAP_LAST_ENTRY(capabilities), 1));
 	if (data.maxcmd)

@@ -7,6 +7,9 @@
 
 #include "base/address.h"
 #include "proto/identify.h"
+#include "ring/fabric.h"
+
+#define HOST_CONNECT_PATIENCE_MS 10000
 
 /* Where to connect, and as whom. */
 struct host_config {
@@ -16,7 +19,17 @@ struct host_config {
 	uuid_t host_id;
 	unsigned int namespace_id; /* 0: the first */
 	bool header_digest, data_digest;
+	struct fabric_options fabric;
 	unsigned int depth, timeout_ms;
+};
+
+/* Memory that the application allocated from us, or registered. */
+struct host_buffer {
+	struct fabric_memory memory;
+	bool ours; /* to unmap */
+	struct fabric_region region; /* on a fabric */
+	size_t window_offset; /* in a window, or else 0 */
+	LIST_ENTRY(host_buffer) link;
 };
 
 /* Its index in the queue is the command's ID. */
@@ -24,18 +37,21 @@ struct host_request {
 	struct nvme_command command;
 	void *data;
 	uint32_t length;
+	const struct host_buffer *buffer; /* that holds the data, or NULL */
 	struct nvme_range range; /* the data of a discard */
 	struct nvme_completion completion;
 	slingstone_callback *done;
 	void *context;
-	STAILQ_ENTRY(host_request) link;
+	STAILQ_ENTRY(host_request) link; /* the transport's while it has it */
 };
 
 STAILQ_HEAD(host_request_list, host_request);
 
 struct host_queue {
 	const struct host_config *config;
+	bool admin;
 	void *connection; /* the transport's */
+	LIST_HEAD(, host_buffer) buffers;
 	uint32_t capsule_data; /* how much may travel with a command */
 	struct host_request *requests;
 	unsigned int depth, in_flight;
@@ -47,6 +63,13 @@ struct host_queue {
 
 struct host_transport {
 	const char *scheme;
+	uint32_t max_transfer; /* 0: as the target says */
+	/* Sets the address and, if the URI has it or can do without, the NQN. */
+	int (*locate)(struct host_config *config, const struct uri *uri,
+		      struct error *error);
+	/* For the options that not every transport has. */
+	int (*option)(struct host_config *config, const char *name,
+		      const char *value, struct error *error);
 	int (*connect)(struct host_queue *queue, struct error *error);
 	void (*disconnect)(struct host_queue *queue);
 	void (*submit)(struct host_queue *queue, struct host_request *request);
@@ -57,9 +80,16 @@ struct host_transport {
 	 */
 	int (*progress)(struct host_queue *queue, int timeout_ms,
 			struct error *error);
+
+	/* Optional. Maps a buffer of its length, or leaves its base NULL. */
+	void (*allocate)(struct host_queue *queue, struct host_buffer *buffer);
+	/* Optional, without which only host memory is taken. */
+	int (*enrol)(struct host_queue *queue, struct host_buffer *buffer,
+		     struct error *error);
+	void (*withdraw)(struct host_queue *queue, struct host_buffer *buffer);
 };
 
-extern const struct host_transport host_tcp;
+extern const struct host_transport host_tcp, host_ofi, host_bar;
 
 struct slingstone_device {
 	struct host_config config;
@@ -69,12 +99,32 @@ struct slingstone_device {
 	struct error error;
 };
 
+static inline int host_connect_patience_ms(const struct host_config *config)
+{
+	return MIN(config->timeout_ms, HOST_CONNECT_PATIENCE_MS);
+}
+
 /* config.c */
 int host_configure(struct host_config *config, const char *text,
 		   const struct slingstone_options *options,
 		   struct error *error);
 
-/* queue.c */
+int host_set_nqn(char field[NVME_NQN_FIELD], const char *escaped,
+		 struct error *error);
+
+/* ip.c */
+int host_locate_ip(struct host_config *config, const struct uri *uri,
+		   struct error *error);
+/* Returns a non-blocking socket whose close is abortive, or fails. */
+int host_dial(const struct host_config *config, struct error *error);
+
+/* buffers.c */
+const struct host_buffer *host_buffer_find(struct host_queue *queue,
+					   const void *data, size_t length);
+/* After the connection has ended. */
+void host_buffers_free(struct host_queue *queue);
+
+/* queue.c. The queue starts out zeroed, except that it may be marked admin. */
 int host_queue_open(struct host_queue *queue, const struct host_config *config,
 		    unsigned int depth, struct error *error);
 /* Also undoes an open that failed or never happened. */
@@ -84,6 +134,10 @@ struct host_request *host_request_get(struct host_queue *queue,
 				      slingstone_callback *done, void *context);
 void host_submit(struct host_queue *queue, struct host_request *request);
 void host_finish(struct host_queue *queue, struct host_request *request);
+/* How long to sleep, within @timeout_ms, if nothing can wake us. */
+struct timespec host_nap(const struct host_queue *queue, int timeout_ms);
+/* Not 0, and never used before. */
+uint64_t host_new_generation(void);
 int host_poll(struct host_queue *queue, int timeout_ms);
 /* Runs one command on an idle queue. @completion may be NULL. */
 int host_call(struct host_queue *queue, struct nvme_command command, void *data,

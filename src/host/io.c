@@ -82,6 +82,7 @@ static int submit(struct slingstone_device *device, struct operation op,
 	request->command.nsid = device->info.namespace_id;
 	if (op.opcode != NVME_FLUSH)
 		describe(request, &op, __builtin_ctz(device->info.block_size));
+	request->buffer = host_buffer_find(&device->io, op.buffer, op.length);
 	host_submit(&device->io, request);
 	return 0;
 }

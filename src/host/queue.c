@@ -13,6 +13,7 @@ int host_queue_open(struct host_queue *queue, const struct host_config *config,
 {
 	*queue = (struct host_queue){
 		.config = config,
+		.admin = queue->admin,
 		.requests = calloc(depth, sizeof(*queue->requests)),
 		.depth = depth,
 		.error = error,
@@ -104,6 +105,7 @@ void host_queue_close(struct host_queue *queue)
 		return;
 	fail(&queue->broken, ECANCELED, "the device was closed");
 	abandon(queue);
+	host_buffers_free(queue);
 	free(queue->requests);
 }
 
@@ -152,6 +154,24 @@ static uint64_t watch_silence(struct host_queue *queue, bool alive,
 		     "the target has not answered for %g seconds",
 		     queue->config->timeout_ms / 1000.0);
 	return queue->silent_since + limit;
+}
+
+struct timespec host_nap(const struct host_queue *queue, int timeout_ms)
+{
+	uint64_t waited = now_ns() - queue->silent_since;
+
+	/* A fraction of the wait so far, so that it adds little to it. */
+	return (struct timespec){
+		.tv_nsec = MIN(waited / 8, MIN(timeout_ms, 4) * NS_PER_MS),
+	};
+}
+
+uint64_t host_new_generation(void)
+{
+	uint64_t halves[2];
+
+	uuid_generate_random((unsigned char *)halves);
+	return (halves[0] ^ halves[1]) | 1;
 }
 
 int host_poll(struct host_queue *queue, int timeout_ms)

@@ -1,16 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The initiator's NVMe/TCP socket. */
 #include <errno.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/parse.h"
 #include "host/tcp.h"
-
-#define CONNECT_PATIENCE_MS 10000
 
 static int report_fault(struct tcp_connection *connection, struct error *error)
 {
@@ -66,53 +63,20 @@ static int tcp_progress(struct host_queue *queue, int timeout_ms,
 	return unsent != 0;
 }
 
-/* Returns the socket, or -1 with errno set. */
-static int dial(const struct addrinfo *where, int timeout_ms)
+static int tcp_option(struct host_config *config, const char *name,
+		      const char *value, struct error *error)
 {
-	int fd = socket(where->ai_family,
-			SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	/* Closing drops unsent writes, which could land after a reconnect's. */
-	struct linger abortive = { .l_onoff = 1 };
-	struct pollfd wanted = { fd, POLLOUT };
-	int problem = ETIMEDOUT, yes = 1;
-
-	if (fd < 0)
-		return -1;
-	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &yes, sizeof(yes));
-	setsockopt(fd, SOL_SOCKET, SO_LINGER, &abortive, sizeof(abortive));
-	if (connect(fd, where->ai_addr, where->ai_addrlen) &&
-	    errno != EINPROGRESS)
-		problem = errno;
-	else if (TEMP_FAILURE_RETRY(poll(&wanted, 1, timeout_ms)) > 0)
-		getsockopt(fd, SOL_SOCKET, SO_ERROR, &problem,
-			   &(socklen_t){ sizeof(problem) });
-	if (!problem)
-		return fd;
-	close(fd);
-	errno = problem;
-	return -1;
-}
-
-static int dial_any(struct tcp_connection *connection, int timeout_ms,
-		    struct error *error)
-{
-	struct addrinfo *found;
-
-	if (address_resolve(&connection->queue->config->address, AF_UNSPEC,
-			    &found, error))
-		return error->code;
-	for (struct addrinfo *where = found; where && connection->fd < 0;
-	     where = where->ai_next)
-		connection->fd = dial(where, timeout_ms);
-	if (connection->fd < 0)
-		fail_errno(error, "cannot connect");
-	freeaddrinfo(found);
-	return connection->fd < 0 ? error->code : 0;
+	if (!strcmp(name, "hdgst"))
+		return parse_switch(value, &config->header_digest, error);
+	if (!strcmp(name, "ddgst"))
+		return parse_switch(value, &config->data_digest, error);
+	return fail(error, EINVAL,
+		    "the options are nsid, hostnqn, hdgst and ddgst");
 }
 
 static int tcp_connect(struct host_queue *queue, struct error *error)
 {
-	int timeout_ms = MIN(queue->config->timeout_ms, CONNECT_PATIENCE_MS);
+	int timeout_ms = host_connect_patience_ms(queue->config);
 	struct tcp_connection *connection = calloc(
 		1, sizeof(*connection) +
 			   queue->depth * sizeof(*connection->exchanges));
@@ -121,9 +85,9 @@ static int tcp_connect(struct host_queue *queue, struct error *error)
 	if (!connection)
 		return fail_memory(error);
 	connection->queue = queue;
-	connection->fd = -1;
+	connection->fd = host_dial(queue->config, error);
 	queue->connection = connection;
-	if (dial_any(connection, timeout_ms, error))
+	if (connection->fd < 0)
 		return error->code;
 	tcp_greet(connection);
 	deadline = now_ns() + timeout_ms * NS_PER_MS;
@@ -148,6 +112,8 @@ static void tcp_disconnect(struct host_queue *queue)
 
 const struct host_transport host_tcp = {
 	.scheme = "tcp",
+	.locate = host_locate_ip,
+	.option = tcp_option,
 	.connect = tcp_connect,
 	.disconnect = tcp_disconnect,
 	.submit = tcp_submit,

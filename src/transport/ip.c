@@ -1,10 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "transport/ip.h"
 
 int ip_resolve(struct address *address, int family, struct error *error)
+{
+	if (*address->options)
+		return fail(error, EINVAL, "this transport takes no options");
+	return ip_resolve_host(address, family, error);
+}
+
+int ip_resolve_host(struct address *address, int family, struct error *error)
 {
 	struct addrinfo *found, *chosen;
 

@@ -7,6 +7,16 @@
 
 /* A transport's resolve(): names become numbers, and the port has a default. */
 int ip_resolve(struct address *address, int family, struct error *error);
+/* The same, for a transport that has options. */
+int ip_resolve_host(struct address *address, int family, struct error *error);
+
+/* Takes over a connected, non-blocking socket. */
+typedef void ip_adopter(struct nvme_port *port, int fd);
+int ip_listen(struct nvme_port *port, ip_adopter *adopt, void *context,
+	      struct error *error);
+void *ip_listener_context(const struct nvme_port *port);
+void ip_stop_listen(struct nvme_port *port);
+
 void capsule_describe(struct nvme_controller_data *data, uint32_t data_size);
 typedef enum nvme_status capsule_locator(struct nvme_request *request,
 					 uint32_t size);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* A port that accepts TCP connections. */
 #include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -7,11 +8,13 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "transport/tcp/tcp.h"
+#include "transport/ip.h"
 
-struct tcp_listener {
+struct ip_listener {
 	struct watch watch;
 	struct nvme_port *port;
+	ip_adopter *adopt;
+	void *context;
 };
 
 /* Connections inherit these. Keep-alives find hosts that set no timer. */
@@ -25,15 +28,15 @@ static const struct {
 
 static void accept_all(struct watch *watch, uint32_t events)
 {
-	struct tcp_listener *listener =
-		container_of(watch, struct tcp_listener, watch);
+	struct ip_listener *listener =
+		container_of(watch, struct ip_listener, watch);
 
 	for (;;) {
 		int fd = accept4(watch->fd, NULL, NULL,
 				 SOCK_NONBLOCK | SOCK_CLOEXEC);
 
 		if (fd >= 0)
-			tcp_adopt(listener->port, fd);
+			listener->adopt(listener->port, fd);
 		else if (errno != ECONNABORTED)
 			break;
 	}
@@ -61,9 +64,15 @@ static int bind_and_listen(int fd, const struct addrinfo *where,
 	return 0;
 }
 
-int tcp_listen(struct nvme_port *port, struct error *error)
+void *ip_listener_context(const struct nvme_port *port)
 {
-	struct tcp_listener *listener;
+	return ((struct ip_listener *)port->context)->context;
+}
+
+int ip_listen(struct nvme_port *port, ip_adopter *adopt, void *context,
+	      struct error *error)
+{
+	struct ip_listener *listener;
 	struct addrinfo *where;
 	int result = 0;
 
@@ -75,6 +84,8 @@ int tcp_listen(struct nvme_port *port, struct error *error)
 		return fail_memory(error);
 	}
 	listener->port = port;
+	listener->adopt = adopt;
+	listener->context = context;
 	listener->watch.ready = accept_all;
 	listener->watch.fd = socket(where->ai_family,
 				    SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC,
@@ -85,15 +96,15 @@ int tcp_listen(struct nvme_port *port, struct error *error)
 	    bind_and_listen(listener->watch.fd, where, &port->address) ||
 	    loop_watch(port->loop, &listener->watch, EPOLLIN | EPOLLET)) {
 		result = fail(error, errno, "%s", strerror(errno));
-		tcp_stop_listen(port);
+		ip_stop_listen(port);
 	}
 	freeaddrinfo(where);
 	return result;
 }
 
-void tcp_stop_listen(struct nvme_port *port)
+void ip_stop_listen(struct nvme_port *port)
 {
-	struct tcp_listener *listener = port->context;
+	struct ip_listener *listener = port->context;
 
 	loop_unwatch(port->loop, &listener->watch);
 	close(listener->watch.fd);

@@ -6,7 +6,17 @@ const struct nvme_transport *const transport_table[] = {
 #ifdef HAVE_RDMA
 	&rdma_transport,
 #endif
-	NULL,
+#ifdef HAVE_LIBFABRIC
+	&ofi_transport,
+#endif
+	&bar_transport,	 NULL,
 };
 
 static_assert(ARRAY_SIZE(transport_table) <= NVME_MAX_TRANSPORTS + 1, "fits");
+
+void transports_prepare_exit(void)
+{
+#ifdef HAVE_LIBFABRIC
+	ofi_prepare_exit();
+#endif
+}

@@ -7,6 +7,11 @@
 /* Every transport of this build, then NULL. */
 extern const struct nvme_transport *const transport_table[];
 
-extern const struct nvme_transport tcp_transport, rdma_transport;
+extern const struct nvme_transport tcp_transport, rdma_transport, ofi_transport,
+	bar_transport;
+
+/* Before the target is destroyed: stops waiting for hosts that are frozen. */
+void transports_prepare_exit(void);
+void ofi_prepare_exit(void);
 
 #endif

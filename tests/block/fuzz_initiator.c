@@ -38,7 +38,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
 	struct host_transport transport = host_tcp;
 	struct host_config config = { &transport, .timeout_ms = 60000 };
 	int callbacks[DEPTH] = {};
-	struct host_queue queue;
+	struct host_queue queue = {};
 	struct error error;
 	void *buffers[DEPTH];
 

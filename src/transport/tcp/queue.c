@@ -167,17 +167,6 @@ static void queue_free(struct nvme_queue *base)
 	free(queue);
 }
 
-static void note_addresses(struct nvme_queue *queue, int fd)
-{
-	struct sockaddr_storage address;
-	struct sockaddr *generic = (struct sockaddr *)&address;
-
-	if (!getsockname(fd, generic, &(socklen_t){ sizeof(address) }))
-		address_from_socket(&queue->local, generic);
-	if (!getpeername(fd, generic, &(socklen_t){ sizeof(address) }))
-		address_from_socket(&queue->peer, generic);
-}
-
 void tcp_adopt(struct nvme_port *port, int fd)
 {
 	struct tcp_queue *queue = calloc(1, sizeof(*queue));
@@ -188,12 +177,17 @@ void tcp_adopt(struct nvme_port *port, int fd)
 		queue->reader.begin = tcp_pdu_begin;
 		queue->reader.end = tcp_pdu_end;
 		pdu_writer_init(&queue->writer);
-		note_addresses(&queue->base, fd);
+		addresses_of_socket(fd, &queue->base.local, &queue->base.peer);
 		if (nvme_queue_add(port, &queue->base))
 			return;
 	}
 	free(queue);
 	close(fd);
+}
+
+static int tcp_listen(struct nvme_port *port, struct error *error)
+{
+	return ip_listen(port, tcp_adopt, NULL, error);
 }
 
 static void describe(struct nvme_controller_data *data)
@@ -208,7 +202,7 @@ const struct nvme_transport tcp_transport = {
 	.slot_size = TCP_SLOT_SIZE,
 	.resolve = ip_resolve,
 	.listen = tcp_listen,
-	.stop_listen = tcp_stop_listen,
+	.stop_listen = ip_stop_listen,
 	.cdata_init = describe,
 	.poll_group_create = tcp_group_create,
 	.poll_group_destroy = tcp_group_destroy,

@@ -67,10 +67,6 @@ static inline struct tcp_request *to_tcp_request(struct nvme_request *request)
 	return container_of(request, struct tcp_request, base);
 }
 
-/* listener.c */
-int tcp_listen(struct nvme_port *port, struct error *error);
-void tcp_stop_listen(struct nvme_port *port);
-
 /* queue.c: takes over a connected, non-blocking socket. */
 void tcp_adopt(struct nvme_port *port, int fd);
 void tcp_send(struct tcp_queue *queue, struct pdu_out *out);

@@ -1,0 +1,161 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The initiator's commands in a window. It trusts none of the target's records. */
+#include <errno.h>
+
+#include "host/bar.h"
+
+/* For a caller that never sleeps: how often to see if the target has gone. */
+#define POLLS_PER_TARGET_CHECK 65536
+
+void bar_submit(struct host_queue *queue, struct host_request *request)
+{
+	struct bar_connection *connection = queue->connection;
+
+	STAILQ_INSERT_TAIL(&connection->unsent, request, link);
+}
+
+/* Finds the data a place in the channel, or returns false until there is one. */
+static bool place_data(struct host_queue *queue, struct host_request *request,
+		       struct bar_exchange *exchange)
+{
+	struct bar_connection *connection = queue->connection;
+	char *data = connection->window.base + connection->data_offset;
+	const struct host_buffer *buffer = request->buffer;
+	struct nvme_sgl *sgl = &request->command.sgl;
+
+	*sgl = (struct nvme_sgl){ .length = request->length,
+				  .type = NVME_SGL_TRANSPORT };
+	exchange->copy = NULL;
+	if (!request->length)
+		return true;
+	if (buffer && buffer->window_offset &&
+	    !((uintptr_t)request->data % 8)) {
+		sgl->address =
+			buffer->window_offset - connection->data_offset +
+			((char *)request->data - (char *)buffer->memory.base);
+		return true;
+	}
+	/* An admin queue has one command at a time. */
+	exchange->copy = queue->admin ?
+				 data :
+				 pool_get(&connection->pool, request->length);
+	if (!exchange->copy)
+		return false;
+	sgl->address = exchange->copy - data;
+	if (nvme_direction(&request->command) != NVME_TO_CONTROLLER)
+		return true;
+	if (connection->window.device)
+		window_write(exchange->copy, request->data, request->length);
+	else
+		memcpy(exchange->copy, request->data, request->length);
+	return true;
+}
+
+static void send_unsent(struct host_queue *queue)
+{
+	struct bar_connection *connection = queue->connection;
+	struct window_channel *channel = connection->channel;
+	uint64_t before = connection->submitted;
+	struct host_request *request;
+
+	while ((request = STAILQ_FIRST(&connection->unsent))) {
+		struct nvme_command *command = &request->command;
+		struct bar_exchange *exchange =
+			&connection->exchanges[command->id];
+
+		if (!place_data(queue, request, exchange))
+			break;
+		STAILQ_REMOVE_HEAD(&connection->unsent, link);
+		exchange->open = true;
+		RING_GENERATION(command) = connection->generation;
+		window_write(&channel->commands[connection->submitted++ %
+						WINDOW_ENTRIES],
+			     command, sizeof(*command));
+	}
+	if (connection->submitted != before)
+		window_publish(&channel->doorbell,
+			       connection->generation + connection->submitted);
+}
+
+static void take_data(struct host_queue *queue, struct host_request *request,
+		      char *copy)
+{
+	struct bar_connection *connection = queue->connection;
+	bool filled = nvme_direction(&request->command) == NVME_TO_HOST &&
+		      !nvme_status(&request->completion);
+
+	if (filled && connection->window.device)
+		window_read(request->data, copy, request->length);
+	else if (filled)
+		memcpy(request->data, copy, request->length);
+	if (!queue->admin)
+		pool_put(&connection->pool, copy);
+}
+
+/* Returns 1 for a completion, 0 for none, or fails. */
+static int take_completion(struct host_queue *queue, struct error *error)
+{
+	struct bar_connection *connection = queue->connection;
+	struct ring_record record,
+		*shared = &connection->channel->records[connection->completed %
+							WINDOW_ENTRIES];
+	struct bar_exchange *exchange;
+	struct host_request *request;
+
+	if (window_load(&shared->sequence) != connection->completed + 1)
+		return 0;
+	window_acquire();
+	window_read(&record, shared, offsetof(struct ring_record, kind));
+	if (record.generation != connection->generation ||
+	    record.completion.id >= queue->depth ||
+	    !connection->exchanges[record.completion.id].open)
+		return fail(error, EPROTO,
+			    "the target sent a record for no command");
+	connection->completed++;
+	request = &queue->requests[record.completion.id];
+	request->completion = record.completion;
+	exchange = &connection->exchanges[record.completion.id];
+	exchange->open = false;
+	if (exchange->copy)
+		take_data(queue, request, exchange->copy);
+	host_finish(queue, request);
+	return 1;
+}
+
+static int check_channel(struct bar_connection *connection, struct error *error)
+{
+	struct window_channel *channel = connection->channel;
+
+	if (window_load(&channel->closed) == connection->generation ||
+	    window_load(&channel->granted) != connection->generation ||
+	    bar_check_target(&connection->window, error))
+		return fail(error, ECONNRESET,
+			    "the target closed the connection");
+	return 0;
+}
+
+int bar_progress(struct host_queue *queue, int timeout_ms, struct error *error)
+{
+	struct bar_connection *connection = queue->connection;
+	struct timespec nap;
+	int alive = 0, result;
+
+	send_unsent(queue);
+	while (connection->completed != connection->submitted &&
+	       (result = take_completion(queue, error))) {
+		if (result < 0)
+			return result;
+		connection->idle_polls = 0;
+		alive = 1;
+	}
+	if (alive ||
+	    (!timeout_ms && ++connection->idle_polls % POLLS_PER_TARGET_CHECK))
+		return alive;
+	if (check_channel(connection, error))
+		return error->code;
+	if (timeout_ms) {
+		nap = host_nap(queue, timeout_ms);
+		nanosleep(&nap, NULL);
+	}
+	return 0;
+}

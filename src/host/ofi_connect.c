@@ -1,0 +1,136 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The initiator's ofi:// connection, and the buffers registered with it. */
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+
+#include "host/ofi.h"
+
+static int ofi_option(struct host_config *config, const char *name,
+		      const char *value, struct error *error)
+{
+	return fabric_option(&config->fabric, name, value, error);
+}
+
+static int await_greeting(struct ofi_connection *connection,
+			  struct ring_greeting *greeting)
+{
+	struct link *link = &connection->link;
+	uint64_t deadline =
+		now_ns() +
+		host_connect_patience_ms(connection->queue->config) * NS_PER_MS;
+
+	while (!link_read_greeting(link, greeting, "target") &&
+	       !link->error.code) {
+		if (now_ns() > deadline)
+			return fail(&link->error, ETIMEDOUT,
+				    "it does not answer as an ofi:// target");
+		poll(&(struct pollfd){ link->socket, POLLIN }, 1, 100);
+	}
+	return link->error.code;
+}
+
+static int open_endpoint(struct link *link, struct fabric_options options,
+			 const struct ring_greeting *offer,
+			 struct ring_greeting *hello)
+{
+	struct address local = {}, peer;
+
+	addresses_of_socket(link->socket, &local, &peer);
+	if (!*options.provider)
+		memcpy(options.provider, offer->provider,
+		       sizeof(options.provider));
+	options.tagged_only |= offer->flags & RING_TAGGED_ONLY;
+	if (fabric_adopt_vni(&options, offer->vni, &link->error))
+		return link->error.code;
+	if (fabric_open(&link->fabric, &options, &local, &link->error))
+		return fail_within(&link->error, "the target uses %s, but",
+				   offer->provider);
+	return fabric_describe(&link->fabric, hello) ?:
+		       link_check_providers(link, hello, offer);
+}
+
+static int greet(struct ofi_connection *connection)
+{
+	const struct host_config *config = connection->queue->config;
+	struct ring_greeting theirs, hello = { .flags = RING_ON_SOCKET };
+	struct link *link = &connection->link;
+	struct address local, peer = {};
+
+	if (await_greeting(connection, &theirs) ||
+	    (!connection->queue->admin &&
+	     open_endpoint(link, config->fabric, &theirs, &hello))) {
+		link_refuse(link);
+		return link->error.code;
+	}
+	hello.generation = link->generation;
+	addresses_of_socket(link->socket, &local, &peer);
+	if (link_send_greeting(link, &hello) ||
+	    await_greeting(connection, &theirs) ||
+	    (link_on_fabric(link) &&
+	     fabric_meet(&link->fabric, &theirs,
+			 *config->fabric.domain ? NULL : &peer)))
+		return link->error.code;
+	return link_start(link);
+}
+
+static int ofi_connect(struct host_queue *queue, struct error *error)
+{
+	struct ofi_connection *connection = calloc(
+		1, sizeof(*connection) +
+			   queue->depth * sizeof(*connection->exchanges));
+	struct link *link;
+
+	if (!connection)
+		return fail_memory(error);
+	connection->queue = queue;
+	STAILQ_INIT(&connection->unsent);
+	queue->connection = connection;
+	link = &connection->link;
+	link->generation = host_new_generation();
+	link->take = ofi_take_record;
+	link->socket = host_dial(queue->config, &link->error);
+	if (link->socket < 0 || greet(connection))
+		*error = link->error;
+	return link->error.code;
+}
+
+static void ofi_disconnect(struct host_queue *queue)
+{
+	struct ofi_connection *connection = queue->connection;
+
+	link_close(&connection->link);
+	free(connection);
+}
+
+static struct fabric *fabric_of(struct host_queue *queue)
+{
+	return &((struct ofi_connection *)queue->connection)->link.fabric;
+}
+
+static int enrol(struct host_queue *queue, struct host_buffer *buffer,
+		 struct error *error)
+{
+	if (buffer->memory.kind && !queue->config->fabric.device_memory)
+		return fail(error, EOPNOTSUPP,
+			    "device memory needs the URI's hmem option");
+	return fabric_register(fabric_of(queue), &buffer->region,
+			       buffer->memory, error);
+}
+
+static void withdraw(struct host_queue *queue, struct host_buffer *buffer)
+{
+	fabric_deregister(fabric_of(queue), &buffer->region);
+}
+
+const struct host_transport host_ofi = {
+	.scheme = "ofi",
+	.locate = host_locate_ip,
+	.option = ofi_option,
+	.connect = ofi_connect,
+	.disconnect = ofi_disconnect,
+	.submit = ofi_submit,
+	.progress = ofi_progress,
+	.enrol = enrol,
+	.withdraw = withdraw,
+};

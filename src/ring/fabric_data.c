@@ -1,0 +1,208 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* Regions, operations and their completions. */
+#include <errno.h>
+#include <rdma/fi_rma.h>
+#include <rdma/fi_tagged.h>
+
+#include "ring/fabric_library.h"
+
+#define COMPLETIONS_PER_POLL 32
+
+static_assert(!offsetof(struct fabric_op, context) &&
+		      sizeof(((struct fabric_op *)NULL)->context) >=
+			      sizeof(struct fi_context2),
+	      "an operation is its own context");
+
+static const enum fi_hmem_iface interfaces[] = {
+	[SLINGSTONE_HOST_MEMORY] = FI_HMEM_SYSTEM,
+	[SLINGSTONE_CUDA_MEMORY] = FI_HMEM_CUDA,
+	[SLINGSTONE_ROCM_MEMORY] = FI_HMEM_ROCR,
+	[SLINGSTONE_LEVEL_ZERO_MEMORY] = FI_HMEM_ZE,
+};
+
+/* Reading needs no right to write, so memory that is read-only works. */
+static uint64_t access_for(const struct fabric *fabric, unsigned int exposure)
+{
+	uint64_t access = 0;
+
+	if (!exposure)
+		return FI_SEND | FI_RECV | FI_READ | FI_WRITE;
+	if (exposure & FABRIC_READABLE)
+		access |= fabric->has_rma ? FI_REMOTE_READ : FI_SEND;
+	if (exposure & FABRIC_WRITABLE)
+		access |= fabric->has_rma ? FI_REMOTE_WRITE : FI_RECV;
+	return access;
+}
+
+int fabric_register(struct fabric *fabric, struct fabric_region *region,
+		    struct fabric_memory memory, struct error *error)
+{
+	struct fi_mr_attr wanted = {
+		.mr_iov = &(struct iovec){ memory.base, memory.length },
+		.iov_count = 1,
+		.access = access_for(fabric, memory.exposure),
+		.requested_key = fabric->next_key++,
+		.iface = interfaces[memory.kind],
+		.device.cuda = memory.device, /* the others' share its place */
+	};
+	struct fid_mr *mr = NULL;
+	int result;
+
+	result = fi_mr_regattr(fabric->domain, &wanted, 0, &mr);
+	if (result)
+		return fabric_check(
+			error, result,
+			memory.kind ?
+				"the provider refuses that device memory" :
+				"cannot register memory (see ulimit -l)");
+	if (fabric->info->domain_attr->mr_mode & FI_MR_ENDPOINT)
+		result = fi_mr_bind(mr, &fabric->endpoint->fid, 0) ?:
+				 fi_mr_enable(mr);
+	if (result) {
+		fi_close(&mr->fid);
+		return fabric_check(error, result, "cannot bind memory");
+	}
+	*region = (struct fabric_region){ mr, memory.base, fi_mr_desc(mr),
+					  fi_mr_key(mr) };
+	LIST_INSERT_HEAD(&fabric->regions, region, link);
+	return 0;
+}
+
+void fabric_deregister(struct fabric *fabric, struct fabric_region *region)
+{
+	int result;
+
+	if (!region->mr)
+		return;
+	result = fi_close(&region->mr->fid);
+	if (!fabric->error->code)
+		fabric_check(fabric->error, result, "cannot revoke a key");
+	region->mr = NULL;
+	LIST_REMOVE(region, link);
+}
+
+uint64_t fabric_address(const struct fabric *fabric,
+			const struct fabric_region *region, const void *data)
+{
+	if (fabric->info->domain_attr->mr_mode & FI_MR_VIRT_ADDR)
+		return (uintptr_t)data;
+	return (const char *)data - region->base;
+}
+
+static ssize_t start_write(struct fabric *fabric, struct fabric_op *op)
+{
+	struct fi_msg_rma write = {
+		.msg_iov = &(struct iovec){ op->data, op->length },
+		.desc = &(void *){ op->region->descriptor },
+		.iov_count = 1,
+		.addr = fabric->peer,
+		.rma_iov = &(struct fi_rma_iov){ op->address, op->length,
+						 op->key },
+		.rma_iov_count = 1,
+		.context = op,
+	};
+
+	return fi_writemsg(fabric->endpoint, &write,
+			   FI_COMPLETION | FI_DELIVERY_COMPLETE);
+}
+
+static ssize_t start(struct fabric *fabric, struct fabric_op *op)
+{
+	void *descriptor = op->region->descriptor;
+
+	switch (op->action) {
+	case FABRIC_SEND:
+		return fi_tsend(fabric->endpoint, op->data, op->length,
+				descriptor, fabric->peer, op->tag, op);
+	case FABRIC_RECEIVE:
+		return fi_trecv(fabric->endpoint, op->data, op->length,
+				descriptor, FI_ADDR_UNSPEC, op->tag, 0, op);
+	case FABRIC_READ:
+		return fi_read(fabric->endpoint, op->data, op->length,
+			       descriptor, fabric->peer, op->address, op->key,
+			       op);
+	default:
+		return start_write(fabric, op);
+	}
+}
+
+static void start_waiting(struct fabric *fabric, struct fabric_op_list *list)
+{
+	struct fabric_op *op;
+
+	while (!fabric->error->code && (op = STAILQ_FIRST(list))) {
+		ssize_t result = start(fabric, op);
+
+		if (result == -FI_EAGAIN)
+			return;
+		STAILQ_REMOVE_HEAD(list, link);
+		if (result)
+			fail(fabric->error, ECONNRESET,
+			     "the fabric refused a transfer: %s",
+			     libfabric.strerror(-result));
+	}
+}
+
+void fabric_post(struct fabric *fabric, struct fabric_op *op)
+{
+	struct fabric_op_list *list = op->action == FABRIC_RECEIVE ?
+					      &fabric->refused_receives :
+					      &fabric->refused_transmits;
+	bool first = STAILQ_EMPTY(list);
+
+	STAILQ_INSERT_TAIL(list, op, link);
+	if (first)
+		start_waiting(fabric, list);
+}
+
+static void report_failure(struct fabric *fabric, ssize_t result)
+{
+	/* A later version's entry is longer. */
+	struct {
+		struct fi_cq_err_entry entry;
+		uint64_t spare[8];
+	} failed = {};
+
+	if (result == -FI_EAVAIL &&
+	    fi_cq_readerr(fabric->cq, &failed.entry, 0) > 0)
+		result = -failed.entry.err;
+	fail(fabric->error, ECONNRESET, "a transfer failed: %s",
+	     libfabric.strerror(result < 0 ? -result : result));
+}
+
+int fabric_poll(struct fabric *fabric)
+{
+	struct fi_cq_msg_entry entries[COMPLETIONS_PER_POLL];
+	ssize_t count;
+
+	if (fabric->error->code)
+		return 0;
+	count = fi_cq_read(fabric->cq, entries, ARRAY_SIZE(entries));
+	if (count < 0 && count != -FI_EAGAIN)
+		report_failure(fabric, count);
+	for (ssize_t i = 0; i < count && !fabric->error->code; i++) {
+		struct fabric_op *op = entries[i].op_context;
+
+		if (op->action == FABRIC_RECEIVE)
+			op->length = MIN(op->length, entries[i].len);
+		op->done(op);
+	}
+	start_waiting(fabric, &fabric->refused_receives);
+	start_waiting(fabric, &fabric->refused_transmits);
+	return MAX(count, 0);
+}
+
+enum fabric_rest fabric_prepare_rest(struct fabric *fabric)
+{
+	int result;
+
+	/* No descriptor tells of room in a queue. */
+	if (fabric->wait_fd < 0 || !STAILQ_EMPTY(&fabric->refused_receives) ||
+	    !STAILQ_EMPTY(&fabric->refused_transmits))
+		return FABRIC_NAP;
+	result = fi_trywait(fabric->fabric, &(struct fid *){ &fabric->cq->fid },
+			    1);
+	if (result == -FI_EAGAIN)
+		return FABRIC_KEEP_POLLING;
+	return result ? FABRIC_NAP : FABRIC_AWAIT_FD;
+}

@@ -1,0 +1,181 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* An endpoint's life, and its one peer. */
+#include <errno.h>
+#include <rdma/fi_cm.h>
+#include <rdma/fi_endpoint.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+
+#include "ring/fabric_library.h"
+
+/* Two operations for each command of the deepest queue, and its batches. */
+#define COMPLETIONS 1024
+
+/* From cxi's extensions, whose header only its own builds install. */
+#define CXI_CONTROL(number) (-(0xccc << 16) + (number))
+#define CXI_SET_MR_MATCH_EVENTS CXI_CONTROL(3)
+#define CXI_SET_OPTIMIZED_MRS CXI_CONTROL(5)
+
+#define SHM_PREFIX "fi_shm://"
+
+static int open_domain(struct fabric *fabric)
+{
+	struct fi_info *info = fabric->info;
+	struct fid *domain;
+	int result = libfabric.fabric(info->fabric_attr, &fabric->fabric, NULL);
+
+	result = result ?:
+			  fi_domain(fabric->fabric, info, &fabric->domain, NULL);
+	if (result || !fabric_is(info, "cxi"))
+		return result;
+	/* Without both, a key that was closed can still reach memory. */
+	domain = &fabric->domain->fid;
+	return fi_control(domain, CXI_SET_MR_MATCH_EVENTS, &(bool){ true }) ?:
+		       fi_control(domain, CXI_SET_OPTIMIZED_MRS,
+				  &(bool){ false });
+}
+
+static int open_completions(struct fabric *fabric)
+{
+	struct fi_cq_attr wanted = {
+		.size = COMPLETIONS,
+		.format = FI_CQ_FORMAT_MSG,
+		.wait_obj = FI_WAIT_FD,
+	};
+
+	/* lnx offers a descriptor even when one of its links has none. */
+	if (!fabric_shares_memory(fabric) &&
+	    !fi_cq_open(fabric->domain, &wanted, &fabric->cq, NULL)) {
+		if (fi_control(&fabric->cq->fid, FI_GETWAIT, &fabric->wait_fd))
+			fabric->wait_fd = -1;
+		return 0;
+	}
+	wanted.wait_obj = FI_WAIT_NONE;
+	return fi_cq_open(fabric->domain, &wanted, &fabric->cq, NULL);
+}
+
+static int open_endpoint(struct fabric *fabric)
+{
+	struct fi_av_attr table = { .type = FI_AV_TABLE, .count = 1 };
+	struct fid_ep **endpoint = &fabric->endpoint;
+	int result = fi_av_open(fabric->domain, &table, &fabric->av, NULL);
+
+	result = result ?: open_completions(fabric);
+	result = result ?:
+			  fi_endpoint(fabric->domain, fabric->info, endpoint,
+				      NULL);
+	result = result ?: fi_ep_bind(*endpoint, &fabric->av->fid, 0);
+	result = result ?:
+			  fi_ep_bind(*endpoint, &fabric->cq->fid,
+				     FI_TRANSMIT | FI_RECV);
+	return result ?: fi_enable(*endpoint);
+}
+
+int fabric_open(struct fabric *fabric, const struct fabric_options *options,
+		const struct address *local, struct error *error)
+{
+	struct saved_signals saved;
+	int result;
+
+	*fabric = (struct fabric){ error, .wait_fd = -1 };
+	STAILQ_INIT(&fabric->refused_receives);
+	STAILQ_INIT(&fabric->refused_transmits);
+	/* A late transfer for an earlier endpoint here should match no key. */
+	if (getrandom(&fabric->next_key, sizeof(fabric->next_key), 0) < 0)
+		return fail_errno(error, "cannot get a random number");
+	if (fabric_load(error) || fabric_choose(fabric, options, local))
+		return error->code;
+	fabric_save_signals(&saved);
+	result =
+		fabric_check(error, open_domain(fabric), "cannot open its domain") ?:
+			fabric_check(error, open_endpoint(fabric),
+				     "cannot open an endpoint");
+	fabric_restore_signals(&saved);
+	if (result)
+		return fail_within(error, "the provider %s",
+				   fabric->info->fabric_attr->prov_name);
+	return 0;
+}
+
+static void deregister_all(struct fabric *fabric)
+{
+	while (!LIST_EMPTY(&fabric->regions))
+		fabric_deregister(fabric, LIST_FIRST(&fabric->regions));
+}
+
+#define CLOSE(object) ((object) ? fi_close(&(object)->fid) : 0)
+
+void fabric_close(struct fabric *fabric)
+{
+	if (!fabric->info)
+		return;
+	/* Bound regions pin their endpoint; others are pinned by its work. */
+	if (fabric->info->domain_attr->mr_mode & FI_MR_ENDPOINT)
+		deregister_all(fabric);
+	CLOSE(fabric->endpoint);
+	deregister_all(fabric);
+	CLOSE(fabric->cq);
+	CLOSE(fabric->av);
+	CLOSE(fabric->domain);
+	CLOSE(fabric->fabric);
+	libfabric.freeinfo(fabric->info);
+	*fabric = (struct fabric){ fabric->error, .wait_fd = -1 };
+}
+
+int fabric_describe(struct fabric *fabric, struct ring_greeting *greeting)
+{
+	size_t length = sizeof(greeting->address);
+	int result =
+		fi_getname(&fabric->endpoint->fid, greeting->address, &length);
+
+	snprintf(greeting->provider, sizeof(greeting->provider), "%s",
+		 fabric->info->fabric_attr->prov_name);
+	greeting->flags = fabric->has_rma ? 0 : RING_TAGGED_ONLY;
+	greeting->libfabric_version = libfabric.version();
+	greeting->protocol = fabric->info->ep_attr->protocol;
+	greeting->protocol_version = fabric->info->ep_attr->protocol_version;
+	greeting->vni = fabric->vni;
+	greeting->address_length = length;
+	return fabric_check(fabric->error, result,
+			    "cannot get the endpoint's address");
+}
+
+int fabric_meet(struct fabric *fabric, const struct ring_greeting *peer,
+		const struct address *expected)
+{
+	struct address claimed;
+
+	/* Or a peer could have us connect to anyone. */
+	if (expected && fabric_uses_ip(fabric->info)) {
+		address_from_socket(&claimed, (const void *)peer->address);
+		if (strcmp(claimed.host, expected->host))
+			return fail(
+				fabric->error, EPROTO,
+				"the endpoint is at '%s', not at %s; to use a second network, give domain= on both sides",
+				claimed.host, expected->host);
+	}
+	if (fi_av_insert(fabric->av, peer->address, 1, &fabric->peer, 0,
+			 NULL) != 1)
+		return fail(fabric->error, EHOSTUNREACH,
+			    "the provider %s cannot reach the peer's address",
+			    peer->provider);
+	return 0;
+}
+
+bool fabric_shares_memory(const struct fabric *fabric)
+{
+	return fabric->info && (fabric_is(fabric->info, "shm") ||
+				fabric_is(fabric->info, "lnx"));
+}
+
+void fabric_unlink(struct fabric *fabric)
+{
+	char name[256] = "";
+
+	if (fabric_is(fabric->info, "shm") &&
+	    !fi_getname(&fabric->endpoint->fid, name,
+			&(size_t){ sizeof(name) - 1 }) &&
+	    !strncmp(name, SHM_PREFIX, strlen(SHM_PREFIX)))
+		shm_unlink(name + strlen(SHM_PREFIX));
+}

@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* Choosing a provider and one of its domains. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "ring/fabric_library.h"
+
+#define API_VERSION FI_VERSION(1, 17)
+
+/* The layout of cxi's authorisation key. */
+struct service_key {
+	uint32_t service;
+	uint16_t vni;
+};
+
+static const char *const usual_providers[] = { "cxi", "efa", "verbs", "tcp" };
+
+bool fabric_is(const struct fi_info *info, const char *provider)
+{
+	const char *name = info->fabric_attr->prov_name;
+
+	return strcspn(name, ";") == strlen(provider) &&
+	       !strncasecmp(name, provider, strlen(provider));
+}
+
+bool fabric_uses_ip(const struct fi_info *info)
+{
+	return info->addr_format == FI_SOCKADDR ||
+	       info->addr_format == FI_SOCKADDR_IN ||
+	       info->addr_format == FI_SOCKADDR_IN6;
+}
+
+/* Returns the provider's first choice, or NULL. */
+static struct fi_info *query(const char *provider, const char *domain,
+			     const char *node, uint64_t capabilities)
+{
+	struct fi_info *hints = libfabric.dupinfo(NULL), *found = NULL;
+
+	if (!hints)
+		return NULL;
+	hints->caps = capabilities;
+	hints->mode = FI_CONTEXT | FI_CONTEXT2;
+	hints->ep_attr->type = FI_EP_RDM;
+	hints->fabric_attr->prov_name = strdup(provider);
+	hints->domain_attr->name = *domain ? strdup(domain) : NULL;
+	hints->domain_attr->av_type = FI_AV_TABLE;
+	hints->domain_attr->threading = FI_THREAD_DOMAIN;
+	hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
+	hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
+	hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_ALLOCATED |
+				      FI_MR_PROV_KEY | FI_MR_ENDPOINT |
+				      FI_MR_HMEM;
+	/*
+	 * Given addresses, shm writes into the host's process without checking
+	 * a key, and so even after the host has revoked it.
+	 */
+	if (strcasecmp(provider, "shm"))
+		hints->domain_attr->mr_mode |= FI_MR_VIRT_ADDR;
+	if (capabilities & FI_RMA)
+		hints->tx_attr->op_flags = FI_DELIVERY_COMPLETE;
+	libfabric.getinfo(API_VERSION, node, NULL, node ? FI_SOURCE : 0, hints,
+			  &found);
+	libfabric.freeinfo(hints);
+	return found;
+}
+
+static struct fi_info *find(const char *provider,
+			    const struct fabric_options *options,
+			    const struct address *local, uint64_t capabilities)
+{
+	struct fi_info *any =
+		query(provider, options->domain, NULL, capabilities);
+
+	if (!any || !fabric_uses_ip(any) || *options->domain ||
+	    address_is_wildcard(local))
+		return any;
+	libfabric.freeinfo(any);
+	return query(provider, "", local->host, capabilities);
+}
+
+static struct fi_info *find_best(const char *provider,
+				 const struct fabric_options *options,
+				 const struct address *local)
+{
+	uint64_t needed = FI_TAGGED | (options->device_memory ? FI_HMEM : 0);
+	struct fi_info *info = NULL;
+
+	if (!options->tagged_only)
+		info = find(provider, options, local, needed | FI_RMA);
+	return info ?: find(provider, options, local, needed);
+}
+
+static int explain_absence(const struct fabric_options *options,
+			   const struct address *local, struct error *error)
+{
+	struct fabric_options plain = *options;
+	struct fi_info *without = NULL;
+	uint32_t version = libfabric.version();
+
+	plain.device_memory = false;
+	if (options->device_memory)
+		without = find_best(options->provider, &plain, local);
+	if (without) {
+		libfabric.freeinfo(without);
+		return fail(
+			error, EOPNOTSUPP,
+			"the provider %s of this libfabric cannot use device memory (FI_HMEM)",
+			options->provider);
+	}
+	return fail(error, ENODEV,
+		    "libfabric %u.%u has no provider %s for %s (see fi_info)",
+		    FI_MAJOR(version), FI_MINOR(version),
+		    *options->provider ? options->provider :
+					 "cxi, efa, verbs or tcp",
+		    *options->domain ? options->domain : local->host);
+}
+
+static bool replace_key(uint8_t **field, size_t *size,
+			const struct fabric_options *options)
+{
+	struct service_key *key = calloc(1, sizeof(*key));
+
+	if (!key)
+		return false;
+	key->service = options->service;
+	key->vni = options->vni;
+	free(*field);
+	*field = (uint8_t *)key;
+	*size = sizeof(*key);
+	return true;
+}
+
+/* With no VNI named anywhere, the provider picks a service itself. */
+static int authorise(struct fabric *fabric, struct fabric_options options)
+{
+	struct fi_domain_attr *domain = fabric->info->domain_attr;
+	struct fi_ep_attr *endpoint = fabric->info->ep_attr;
+
+	if (!fabric_is(fabric->info, "cxi") && (options.vni || options.service))
+		return fail(fabric->error, EINVAL,
+			    "vni= and service= are for cxi, not %s",
+			    fabric->info->fabric_attr->prov_name);
+	if (!fabric_is(fabric->info, "cxi"))
+		return 0;
+	if (fabric_complete_key(&options, domain->name, fabric->error))
+		return fabric->error->code;
+	fabric->vni = options.vni;
+	if (options.vni && (!replace_key(&domain->auth_key,
+					 &domain->auth_key_size, &options) ||
+			    !replace_key(&endpoint->auth_key,
+					 &endpoint->auth_key_size, &options)))
+		return fail_memory(fabric->error);
+	return 0;
+}
+
+int fabric_choose(struct fabric *fabric, const struct fabric_options *options,
+		  const struct address *local)
+{
+	if (*options->provider)
+		fabric->info = find_best(options->provider, options, local);
+	for (size_t i = 0; !*options->provider && !fabric->info &&
+			   i < ARRAY_SIZE(usual_providers);
+	     i++)
+		fabric->info = find_best(usual_providers[i], options, local);
+	if (!fabric->info)
+		return explain_absence(options, local, fabric->error);
+	fabric->has_rma = fabric->info->caps & FI_RMA && !options->tagged_only;
+	/* Only writes need it, and they ask for it themselves. */
+	fabric->info->tx_attr->op_flags &= ~FI_DELIVERY_COMPLETE;
+	return authorise(fabric, *options);
+}

@@ -1,0 +1,162 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <errno.h>
+#include <unistd.h>
+
+#include "base/pool.h"
+#include "ring/link.h"
+
+#define MEMORY_SIZE ((LINK_SENDS + LINK_RECEIVES) * RING_BATCH_SIZE)
+
+static int socket_failed(struct link *link, ssize_t result)
+{
+	if (link->error.code)
+		return link->error.code;
+	if (!result || errno == ECONNRESET || errno == EPIPE)
+		return fail(&link->error, ECONNRESET,
+			    "the other side closed the connection");
+	return fail_errno(&link->error, "the connection failed");
+}
+
+bool link_read_socket(struct link *link, void *bytes, size_t size)
+{
+	ssize_t received = recv(link->socket,
+				(char *)bytes + link->socket_bytes,
+				size - link->socket_bytes, 0);
+
+	if (received <= 0) {
+		if (!received || errno != EAGAIN)
+			socket_failed(link, received);
+		return false;
+	}
+	link->socket_bytes = (link->socket_bytes + received) % size;
+	return !link->socket_bytes;
+}
+
+/* Each side waits for an answer, so the socket has room unless it is misused. */
+int link_write_socket(struct link *link, const void *bytes, size_t size)
+{
+	ssize_t sent = send(link->socket, bytes, size, MSG_NOSIGNAL);
+
+	if (sent == (ssize_t)size)
+		return 0;
+	if (sent < 0 && errno != EAGAIN)
+		return socket_failed(link, sent);
+	return fail(&link->error, EPROTO,
+		    "the other side does not read its answers");
+}
+
+int link_check_socket(struct link *link)
+{
+	char byte;
+
+	if (link_read_socket(link, &byte, 1) && !link->error.code)
+		fail(&link->error, EPROTO, "stray bytes came on the socket");
+	return link->error.code;
+}
+
+static void sent(struct fabric_op *op)
+{
+	container_of(op, struct link_batch, op)->in_flight = false;
+	op->length = 0;
+}
+
+static void received(struct fabric_op *op)
+{
+	struct link *link = container_of(op, struct link_batch, op)->link;
+
+	if (!link->heard)
+		fabric_unlink(&link->fabric);
+	link->heard = true;
+	if (op->length % RING_RECORD)
+		fail(&link->error, EPROTO, "a batch ends within a record");
+	for (size_t at = 0; at < op->length && !link->error.code;)
+		at += link->take(link, (char *)op->data + at, op->length - at);
+	op->length = RING_BATCH_SIZE;
+	fabric_post(&link->fabric, op);
+}
+
+static void prepare_batch(struct link *link, struct link_batch *batch,
+			  unsigned int place, enum fabric_action action)
+{
+	batch->link = link;
+	batch->op = (struct fabric_op){
+		.action = action,
+		.data = link->memory + place * RING_BATCH_SIZE,
+		.length = action == FABRIC_SEND ? 0 : RING_BATCH_SIZE,
+		.region = &link->region,
+		.tag = ring_batch_tag(link->generation),
+		.done = action == FABRIC_SEND ? sent : received,
+	};
+}
+
+int link_start(struct link *link)
+{
+	link->memory = pages_map(MEMORY_SIZE);
+	if (!link->memory)
+		return fail_memory(&link->error);
+	for (unsigned int i = 0; i < LINK_SENDS; i++)
+		prepare_batch(link, &link->sends[i], i, FABRIC_SEND);
+	for (unsigned int i = 0; i < LINK_RECEIVES; i++)
+		prepare_batch(link, &link->receives[i], LINK_SENDS + i,
+			      FABRIC_RECEIVE);
+	if (!link_on_fabric(link) ||
+	    fabric_register(&link->fabric, &link->region,
+			    (struct fabric_memory){ link->memory, MEMORY_SIZE },
+			    &link->error))
+		return link->error.code;
+	for (unsigned int i = 0; i < LINK_RECEIVES; i++)
+		fabric_post(&link->fabric, &link->receives[i].op);
+	return link->error.code;
+}
+
+void link_flush(struct link *link)
+{
+	struct link_batch *batch = &link->sends[link->filling];
+
+	if (batch->in_flight || !batch->op.length || link->error.code)
+		return;
+	if (!link_on_fabric(link)) {
+		link_write_socket(link, batch->op.data, RING_FRAME_SIZE);
+		batch->op.length = 0;
+		return;
+	}
+	batch->in_flight = true;
+	link->filling = (link->filling + 1) % LINK_SENDS;
+	fabric_post(&link->fabric, &batch->op);
+}
+
+void *link_reserve(struct link *link, uint32_t data_length)
+{
+	struct link_batch *batch = &link->sends[link->filling];
+	size_t span = ring_span(data_length);
+
+	if (!link_on_fabric(link) || batch->op.length + span > RING_BATCH_SIZE)
+		link_flush(link);
+	batch = &link->sends[link->filling];
+	if (batch->in_flight || link->error.code)
+		return NULL;
+	batch->op.length += span;
+	return (char *)batch->op.data + batch->op.length - span;
+}
+
+bool link_poll(struct link *link)
+{
+	void *frame = link->receives[0].op.data;
+
+	if (link_on_fabric(link))
+		return fabric_poll(&link->fabric);
+	if (link->error.code || !link_read_socket(link, frame, RING_FRAME_SIZE))
+		return false;
+	link->take(link, frame, RING_FRAME_SIZE);
+	return true;
+}
+
+void link_close(struct link *link)
+{
+	fabric_close(&link->fabric);
+	if (link->socket >= 0)
+		close(link->socket);
+	link->socket = -1;
+	pages_unmap(link->memory, MEMORY_SIZE);
+	link->memory = NULL;
+}

@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * One side of an ofi:// queue: a socket, the greetings on it, and batches of
+ * records in both directions. Batches may overtake each other.
+ */
+#ifndef RING_LINK_H
+#define RING_LINK_H
+
+#include "ring/fabric.h"
+
+#define LINK_SENDS 8
+#define LINK_RECEIVES 4
+
+struct link_batch {
+	struct fabric_op op;
+	struct link *link;
+	bool in_flight;
+};
+
+struct link {
+	/* The owner sets these. */
+	int socket;
+	uint64_t generation;
+	/* Returns the record's span. If it sets the error, that is ignored. */
+	size_t (*take)(struct link *link, const void *record, size_t room);
+
+	struct error error; /* the first failure, after which nothing moves */
+	struct fabric fabric; /* not open if the records use the socket */
+	char *memory;
+	struct fabric_region region;
+	struct link_batch sends[LINK_SENDS], receives[LINK_RECEIVES];
+	unsigned int filling; /* the next of the sends to go */
+	bool heard; /* a batch has arrived */
+	size_t socket_bytes; /* of a greeting or frame, so far */
+};
+
+static inline bool link_on_fabric(const struct link *link)
+{
+	return link->fabric.endpoint;
+}
+
+/* link_greeting.c. Fills in the magic and the version. */
+int link_send_greeting(struct link *link, struct ring_greeting *greeting);
+/* Tells the peer why link->error ends the connection. */
+void link_refuse(struct link *link);
+/*
+ * True once the whole of one has come. Fails for another version, and for a
+ * refusal. @peer is "host" or "target".
+ */
+bool link_read_greeting(struct link *link, struct ring_greeting *greeting,
+			const char *peer);
+int link_check_providers(struct link *link, const struct ring_greeting *host,
+			 const struct ring_greeting *target);
+
+/* link.c. True once @size bytes have come. */
+bool link_read_socket(struct link *link, void *bytes, size_t size);
+int link_write_socket(struct link *link, const void *bytes, size_t size);
+/* After the greetings. */
+int link_start(struct link *link);
+/* Room for a record and its data, or NULL until a batch has been sent. */
+void *link_reserve(struct link *link, uint32_t data_length);
+void link_flush(struct link *link);
+/* Returns whether anything moved. */
+bool link_poll(struct link *link);
+/* Fails if the peer has closed the socket. */
+int link_check_socket(struct link *link);
+/* Revokes every key, then closes the socket, which tells the peer so. */
+void link_close(struct link *link);
+
+#endif

@@ -1,0 +1,218 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* Commands, the transfers of their data, and their records. */
+#include <errno.h>
+
+#include "transport/ofi/ofi.h"
+
+static struct ofi_request *to_ofi_request(struct nvme_request *request)
+{
+	return container_of(request, struct ofi_request, base);
+}
+
+static bool travels_inline(const struct nvme_request *request)
+{
+	return request->command.sgl.type == NVME_SGL_IN_CAPSULE;
+}
+
+static bool write_record(struct ofi_queue *queue,
+			 const struct nvme_request *request,
+			 enum ring_record_kind kind)
+{
+	uint32_t length = travels_inline(request) ? request->reply_length : 0;
+	struct ring_record *record = link_reserve(&queue->link, length);
+
+	if (!record)
+		return false;
+	*record = (struct ring_record){
+		kind == RING_COMPLETION ?
+			request->completion :
+			(struct nvme_completion){ .id = request->command.id },
+		queue->link.generation,
+		kind,
+		length,
+	};
+	if (length)
+		memcpy(record + 1, request->data, length);
+	return true;
+}
+
+static void write_owed_records(struct ofi_queue *queue)
+{
+	struct ofi_request *request;
+
+	while ((request = STAILQ_FIRST(&queue->owing))) {
+		if (request->owes_transfer &&
+		    !write_record(queue, &request->base, RING_TRANSFER))
+			return;
+		request->owes_transfer = false;
+		if (request->owes_completion &&
+		    !write_record(queue, &request->base, RING_COMPLETION))
+			return;
+		STAILQ_REMOVE_HEAD(&queue->owing, link);
+		if (request->owes_completion)
+			nvme_request_release(&request->base);
+	}
+}
+
+void ofi_send_records(struct ofi_queue *queue)
+{
+	write_owed_records(queue);
+	link_flush(&queue->link);
+}
+
+/* Written at once if there is room, while the data is still in the cache. */
+static void owe(struct ofi_request *request, bool *record)
+{
+	struct ofi_queue *queue = to_ofi_queue(request->base.queue);
+
+	if (!request->owes_transfer)
+		STAILQ_INSERT_TAIL(&queue->owing, request, link);
+	*record = true;
+	write_owed_records(queue);
+	ofi_queue_rouse(queue);
+}
+
+static void moved(struct fabric_op *op)
+{
+	struct ofi_request *request = container_of(op, struct ofi_request, op);
+	struct ofi_queue *queue = to_ofi_queue(request->base.queue);
+
+	request->moving = false;
+	if (op->action == FABRIC_WRITE || op->action == FABRIC_SEND) {
+		owe(request, &request->owes_completion);
+	} else if (request->owes_transfer ||
+		   op->length != request->base.length) {
+		fail(&queue->link.error, EPROTO,
+		     "it sent data too early, or too little");
+	} else {
+		request->held = false;
+		nvme_request_execute(&request->base, NVME_SUCCESS);
+	}
+}
+
+static void move_data(struct ofi_request *request, bool outward)
+{
+	struct nvme_request *base = &request->base;
+	struct ofi_queue *queue = to_ofi_queue(base->queue);
+	bool tagged = base->command.sgl.type == NVME_SGL_TRANSPORT;
+
+	request->moving = true;
+	request->op = (struct fabric_op){
+		.action = tagged ? (outward ? FABRIC_SEND : FABRIC_RECEIVE) :
+				   (outward ? FABRIC_WRITE : FABRIC_READ),
+		.data = base->data,
+		.length = base->length,
+		.region = base->source == NVME_IN_POOL ? &queue->pool_region :
+							 &queue->slots_region,
+		.tag = ring_data_tag(queue->link.generation, base->command.id),
+		.address = base->command.sgl.address,
+		.key = RING_KEY(&base->command),
+		.done = moved,
+	};
+	fabric_post(&queue->link.fabric, &request->op);
+	if (tagged)
+		owe(request, &request->owes_transfer);
+	else
+		ofi_queue_rouse(queue);
+}
+
+void ofi_fetch(struct nvme_request *base)
+{
+	to_ofi_request(base)->held = true;
+	move_data(to_ofi_request(base), false);
+}
+
+/* No provider need order a message behind a write, so the completion waits. */
+void ofi_respond(struct nvme_request *base)
+{
+	struct ofi_request *request = to_ofi_request(base);
+
+	request->held = true;
+	if (base->reply_length && !travels_inline(base))
+		move_data(request, true);
+	else
+		owe(request, &request->owes_completion);
+}
+
+void ofi_recycle(struct nvme_request *base)
+{
+	struct ofi_request *request = to_ofi_request(base);
+
+	request->held = false;
+	request->owes_completion = false;
+	STAILQ_INSERT_HEAD(&to_ofi_queue(base->queue)->free, request, link);
+}
+
+static struct nvme_request *get_request(struct ofi_queue *queue)
+{
+	struct ofi_request *request = STAILQ_FIRST(&queue->free);
+
+	if (request) {
+		STAILQ_REMOVE_HEAD(&queue->free, link);
+		return &request->base;
+	}
+	request = &queue->memory->requests[queue->requests_made];
+	request->base.queue = &queue->base;
+	request->base.slot = queue->memory->slots[queue->requests_made++];
+	return &request->base;
+}
+
+static uint32_t inline_limit(const struct link *link)
+{
+	return link_on_fabric(link) ? RING_INLINE_DATA : NVME_PAGE;
+}
+
+static enum nvme_status check_path(const struct ofi_queue *queue,
+				   const struct nvme_sgl *sgl)
+{
+	const struct link *link = &queue->link;
+
+	if (!sgl->length)
+		return NVME_SUCCESS;
+	if (sgl->type == NVME_SGL_IN_CAPSULE)
+		return sgl->length > inline_limit(link) ?
+			       NVME_SGL_LENGTH_INVALID :
+			       NVME_SUCCESS;
+	/* An admin command's buffer need not be registered. */
+	if (link_on_fabric(link) && queue->base.id &&
+	    (sgl->type == NVME_SGL_TRANSPORT ||
+	     (sgl->type == NVME_SGL_KEYED && link->fabric.has_rma)))
+		return NVME_SUCCESS;
+	return NVME_SGL_TYPE_INVALID;
+}
+
+static const char *find_fault(const struct ofi_queue *queue,
+			      const struct nvme_command *command,
+			      uint32_t carried, size_t room)
+{
+	if (RING_GENERATION(command) != queue->link.generation)
+		return "a command of another connection";
+	if (carried > inline_limit(&queue->link) || ring_span(carried) > room)
+		return "a command whose data does not fit";
+	if (queue->base.active >= queue->base.depth)
+		return "more commands than its queue holds";
+	return NULL;
+}
+
+size_t ofi_take_command(struct link *link, const void *bytes, size_t room)
+{
+	struct ofi_queue *queue = container_of(link, struct ofi_queue, link);
+	const struct nvme_command *command = bytes;
+	bool carries = command->sgl.type == NVME_SGL_IN_CAPSULE &&
+		       nvme_direction(command) == NVME_TO_CONTROLLER;
+	uint32_t carried = carries ? command->sgl.length : 0;
+	const char *fault = find_fault(queue, command, carried, room);
+	struct nvme_request *request;
+
+	if (fault) {
+		fail(&link->error, EPROTO, "it sent %s", fault);
+		return 0;
+	}
+	request = get_request(queue);
+	request->command = *command;
+	request->length = command->sgl.length;
+	request->data = carried ? memcpy(request->slot, command + 1, carried) :
+				  NULL;
+	nvme_request_submit(request, check_path(queue, &command->sgl));
+	return ring_span(carried);
+}

@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * The rings over libfabric. Each I/O queue has an endpoint of its own, so that
+ * closing it ends its transfers and no other's. An admin queue needs none.
+ */
+#ifndef TRANSPORT_OFI_H
+#define TRANSPORT_OFI_H
+
+#include "ring/link.h"
+#include "transport/ip.h"
+#include "transport/pacer.h"
+
+/* What a listener gives each of its queues. */
+struct ofi_terms {
+	struct fabric_options options;
+	struct ring_greeting offer;
+};
+
+struct ofi_request {
+	struct nvme_request base;
+	struct fabric_op op;
+	bool held; /* by us, not by the common layer */
+	bool moving;
+	bool owes_transfer, owes_completion; /* records that wait for room */
+	STAILQ_ENTRY(ofi_request) link; /* while it is free, or owes one */
+};
+
+/* Mapped, so that only the requests in use cost memory. */
+struct ofi_memory {
+	char slots[NVME_MAX_DEPTH][RING_INLINE_DATA];
+	struct ofi_request requests[NVME_MAX_DEPTH];
+};
+
+struct ofi_queue {
+	struct nvme_queue base;
+	struct ofi_terms terms;
+	struct ring_greeting hello;
+	bool greeted;
+	struct link link;
+	struct watch socket_watch, fabric_watch;
+	struct pacer pacer; /* on a fabric */
+	struct task flush; /* on a socket */
+	struct ticker linger;
+	unsigned int ticks_left;
+
+	struct ofi_memory *memory;
+	struct fabric_region slots_region, pool_region;
+	unsigned int requests_made;
+	STAILQ_HEAD(, ofi_request) free, owing;
+};
+
+static inline struct ofi_queue *to_ofi_queue(struct nvme_queue *queue)
+{
+	return container_of(queue, struct ofi_queue, base);
+}
+
+/* listener.c */
+int ofi_resolve(struct address *address, int family, struct error *error);
+int ofi_listen(struct nvme_port *port, struct error *error);
+void ofi_stop_listen(struct nvme_port *port);
+/* Answers the host's greeting, once all of it has come. */
+void ofi_greet(struct ofi_queue *queue);
+
+/* queue.c */
+void ofi_adopt(struct nvme_port *port, int fd);
+/* Has ofi_send_records() called soon. */
+void ofi_queue_rouse(struct ofi_queue *queue);
+
+/* exchange.c */
+size_t ofi_take_command(struct link *link, const void *bytes, size_t room);
+void ofi_send_records(struct ofi_queue *queue);
+void ofi_fetch(struct nvme_request *base);
+void ofi_respond(struct nvme_request *base);
+void ofi_recycle(struct nvme_request *base);
+
+#endif
