@@ -77,6 +77,7 @@ static void measure(void (*operation)(void))
 		now = now_ns();
 	} while (now < start + duration);
 	printf("%.1f\n", (double)count * NS_PER_S / (now - start));
+	fflush(stdout);
 	shared->over = true;
 }
 
@@ -242,7 +243,9 @@ static void run_fabric(const char *load, const char *provider, int depth)
 	} else {
 		await();
 	}
-	fi_close(&endpoint->fid);
+	/* Only shm leaves a file, and tcp 1.17 can crash with reads in flight. */
+	if (!strcmp(provider, "shm"))
+		fi_close(&endpoint->fid);
 }
 
 int main(int argc, char **argv)
@@ -273,5 +276,5 @@ int main(int argc, char **argv)
 		measure(bounce_line);
 	}
 	wait(&status);
-	return status != 0;
+	_exit(status != 0);
 }

@@ -20,7 +20,7 @@ if libfabric.found()
   host_flags += '-DHAVE_LIBFABRIC'
   host_sources += files(
     'ring/fabric_data.c', 'ring/fabric_endpoint.c', 'ring/fabric_info.c',
-    'ring/fabric_library.c', 'ring/fabric_options.c',
+    'ring/fabric_library.c', 'ring/fabric_options.c', 'ring/fabric_shm.c',
     'ring/link.c', 'ring/link_greeting.c',
     'host/ofi_connect.c', 'host/ofi_exchange.c')
 endif
@@ -32,7 +32,7 @@ host_part = static_library('host', host_sources,
   gnu_symbol_visibility: 'hidden')
 
 target_needs = host_needs + [
-  dependency('liburing', version: '>= 2.1'), dependency('json-c', version: '>= 0.14'),
+  dependency('liburing', version: '>= 2.2'), dependency('json-c', version: '>= 0.14'),
   dependency('threads')]
 target_flags = host_flags
 target_sources = files(
@@ -57,6 +57,7 @@ target_sources = files(
   'transport/bar/file.c', 'transport/bar/guard.c', 'transport/bar/port.c',
   'transport/bar/queue.c',
   'transport/tcp/exchange.c', 'transport/tcp/queue.c', 'transport/tcp/splice.c',
+  'frontend/ublk_control.c', 'frontend/ublk_queue.c', 'frontend/ublk_source.c',
   'control/json.c', 'control/methods.c', 'control/report_methods.c',
   'control/rpc_message.c', 'control/rpc_socket.c', 'control/state.c',
   'control/subsystem_methods.c', 'control/subsystems.c',
@@ -93,5 +94,6 @@ everything = declare_dependency(
   dependencies: target_needs)
 
 cli_sources = files(
-  'cli/accel.c', 'cli/copy.c', 'cli/histogram.c', 'cli/main.c', 'cli/offer.c',
-  'cli/perf.c', 'cli/progress.c', 'cli/rpc.c', 'cli/serve.c', 'cli/volume.c')
+  'cli/accel.c', 'cli/attach.c', 'cli/attachment.c', 'cli/copy.c', 'cli/detach.c',
+  'cli/histogram.c', 'cli/main.c', 'cli/offer.c', 'cli/perf.c',
+  'cli/progress.c', 'cli/rpc.c', 'cli/serve.c', 'cli/volume.c')

@@ -138,10 +138,11 @@ void accel_submit(struct loop *loop, struct accel_job *job)
 	loop_defer(loop, &channel->poller);
 }
 
-void accel_copy(struct loop *loop, struct accel_job *job)
+void accel_copy(struct loop *loop, struct accel_job *job, bool at_once)
 {
 	job->action = ACCEL_COPY;
-	if (device_count && job->input_length >= SMALLEST_DEVICE_COPY)
+	if (!at_once && device_count &&
+	    job->input_length >= SMALLEST_DEVICE_COPY)
 		accel_submit(loop, job);
 	else
 		job->done(job, isal_run(NULL, job));

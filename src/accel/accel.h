@@ -14,7 +14,10 @@
 void accel_use(struct iaa_queue *const *queues, unsigned int count);
 /* Calls job->done() on this loop, and -ENOMEM even before it returns. */
 void accel_submit(struct loop *loop, struct accel_job *job);
-/* The same for a copy, but what the CPU does is done before this returns. */
-void accel_copy(struct loop *loop, struct accel_job *job);
+/*
+ * The same for a copy, but what the CPU does is done before this returns.
+ * @at_once leaves it to the CPU, for input that will not last.
+ */
+void accel_copy(struct loop *loop, struct accel_job *job, bool at_once);
 
 #endif

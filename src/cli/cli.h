@@ -28,5 +28,6 @@ struct command {
 extern const struct command serve_command, copy_command, perf_command,
 	rpc_command;
 extern const struct command volume_command, accel_command;
+extern const struct command attach_command, detach_command;
 
 #endif

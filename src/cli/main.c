@@ -13,8 +13,8 @@
 #define MAX_OPTIONS 16
 
 static const struct command *const commands[] = {
-	&serve_command, &copy_command,	 &perf_command,
-	&rpc_command,	&volume_command, &accel_command,
+	&serve_command,	 &copy_command, &perf_command,	 &attach_command,
+	&detach_command, &rpc_command,	&volume_command, &accel_command,
 };
 
 static void print_commands(FILE *to)

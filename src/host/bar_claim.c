@@ -41,7 +41,7 @@ int bar_open(struct window *window, const char *path, struct error *error)
 	if (window_load(&header->magic) != RING_MAGIC)
 		return fail(error, ECONNREFUSED,
 			    "no target has served that window");
-	window_acquire();
+	window_acquire(window);
 	version = window_load(&header->version);
 	if (version != RING_VERSION)
 		return fail(error, EPROTONOSUPPORT,
@@ -50,15 +50,16 @@ int bar_open(struct window *window, const char *path, struct error *error)
 			    version, RING_VERSION);
 	if (bar_check_target(window, error))
 		return error->code;
-	window_acquire();
+	window_acquire(window);
 	return window_divide(window, window_load(&header->size), error);
 }
 
-static struct window_identity owner_of(struct window_channel *channel)
+static struct window_identity owner_of(struct window *window,
+				       struct window_channel *channel)
 {
 	struct window_identity owner;
 
-	window_acquire();
+	window_acquire(window);
 	window_read(&owner, &channel->owner, sizeof(owner));
 	return owner;
 }
@@ -69,11 +70,11 @@ static void release_if_abandoned(struct window *window,
 {
 	const struct window_identity *us = &window->identity;
 	uint64_t granted = window_load(&channel->granted);
-	struct window_identity owner = owner_of(channel);
+	struct window_identity owner = owner_of(window, channel);
 
 	if (granted && (owner.boot == us->boot ? owner.file == us->file :
 						 owner.machine == us->machine))
-		window_publish(&channel->released, granted);
+		window_publish(window, &channel->released, granted);
 }
 
 /* All of them, so that no dead predecessor's write runs after one of ours. */
@@ -95,22 +96,22 @@ static bool ask(struct window *window, struct window_channel *channel,
 	struct window_identity owner;
 
 	window_write(&channel->claimant, &window->identity, sizeof(owner));
-	window_publish(&channel->claim, generation);
+	window_publish(window, &channel->claim, generation);
 	while (window_load(&channel->answered) != generation &&
 	       window_load(&channel->claim) == generation &&
 	       now_ns() < deadline &&
 	       !bar_check_target(window, &(struct error){}))
 		usleep(RETRY_US);
-	window_acquire();
+	window_acquire(window);
 	if (window_load(&channel->granted) == generation) {
 		/* Another machine's claim may have been mixed with ours. */
-		owner = owner_of(channel);
+		owner = owner_of(window, channel);
 		if (!memcmp(&owner, &window->identity, sizeof(owner)))
 			return true;
 	} else if (window_load(&channel->granted)) {
 		return false;
 	}
-	window_publish(&channel->released, generation);
+	window_publish(window, &channel->released, generation);
 	return false;
 }
 

@@ -126,7 +126,8 @@ static void bar_disconnect(struct host_queue *queue)
 	}
 	/* Otherwise the mapping keeps our lock, and with it the channel. */
 	if (connection->generation && left)
-		window_publish(&connection->channel->released,
+		window_publish(&connection->window,
+			       &connection->channel->released,
 			       connection->generation);
 	pool_destroy(&connection->pool);
 	window_close(&connection->window);

@@ -5,7 +5,9 @@
 #include "host/bar.h"
 
 /* For a caller that never sleeps: how often to see if the target has gone. */
-#define POLLS_PER_TARGET_CHECK 65536
+#define POLLS_PER_TARGET_CHECK 16384
+/* An idle poll looks this often, to spend its time on the ring. */
+#define LOOKS_PER_POLL 128
 
 void bar_submit(struct host_queue *queue, struct host_request *request)
 {
@@ -73,7 +75,7 @@ static void send_unsent(struct host_queue *queue)
 			     command, sizeof(*command));
 	}
 	if (connection->submitted != before)
-		window_publish(&channel->doorbell,
+		window_publish(&connection->window, &channel->doorbell,
 			       connection->generation + connection->submitted);
 }
 
@@ -92,20 +94,33 @@ static void take_data(struct host_queue *queue, struct host_request *request,
 		pool_put(&connection->pool, copy);
 }
 
-/* Returns 1 for a completion, 0 for none, or fails. */
+static struct ring_record *next_record(const struct bar_connection *connection)
+{
+	return &connection->channel
+			->records[connection->completed % WINDOW_ENTRIES];
+}
+
+static bool has_completion(const struct bar_connection *connection, int looks)
+{
+	const uint64_t *sequence = &next_record(connection)->sequence;
+
+	while (connection->completed != connection->submitted && looks--) {
+		if (window_load(sequence) == connection->completed + 1)
+			return true;
+	}
+	return false;
+}
+
 static int take_completion(struct host_queue *queue, struct error *error)
 {
 	struct bar_connection *connection = queue->connection;
-	struct ring_record record,
-		*shared = &connection->channel->records[connection->completed %
-							WINDOW_ENTRIES];
 	struct bar_exchange *exchange;
 	struct host_request *request;
+	struct ring_record record;
 
-	if (window_load(&shared->sequence) != connection->completed + 1)
-		return 0;
-	window_acquire();
-	window_read(&record, shared, offsetof(struct ring_record, kind));
+	window_acquire(&connection->window);
+	window_read(&record, next_record(connection),
+		    offsetof(struct ring_record, kind));
 	if (record.generation != connection->generation ||
 	    record.completion.id >= queue->depth ||
 	    !connection->exchanges[record.completion.id].open)
@@ -119,7 +134,7 @@ static int take_completion(struct host_queue *queue, struct error *error)
 	if (exchange->copy)
 		take_data(queue, request, exchange->copy);
 	host_finish(queue, request);
-	return 1;
+	return 0;
 }
 
 static int check_channel(struct bar_connection *connection, struct error *error)
@@ -138,13 +153,12 @@ int bar_progress(struct host_queue *queue, int timeout_ms, struct error *error)
 {
 	struct bar_connection *connection = queue->connection;
 	struct timespec nap;
-	int alive = 0, result;
+	int looks = connection->window.device ? 1 : LOOKS_PER_POLL, alive = 0;
 
 	send_unsent(queue);
-	while (connection->completed != connection->submitted &&
-	       (result = take_completion(queue, error))) {
-		if (result < 0)
-			return result;
+	while (has_completion(connection, alive ? 1 : looks)) {
+		if (take_completion(queue, error))
+			return error->code;
 		connection->idle_polls = 0;
 		alive = 1;
 	}

@@ -18,6 +18,7 @@ struct ofi_connection {
 	struct link link;
 	struct host_queue *queue;
 	struct host_request_list unsent;
+	unsigned int exposed; /* open commands whose data travels apart */
 	unsigned int idle_polls;
 	struct ofi_exchange exchanges[]; /* by command ID */
 };

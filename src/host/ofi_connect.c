@@ -46,8 +46,10 @@ static int open_endpoint(struct link *link, struct fabric_options options,
 	if (fabric_open(&link->fabric, &options, &local, &link->error))
 		return fail_within(&link->error, "the target uses %s, but",
 				   offer->provider);
-	return fabric_describe(&link->fabric, hello) ?:
-		       link_check_providers(link, hello, offer);
+	if (fabric_describe(&link->fabric, hello) ||
+	    link_check_providers(link, hello, offer))
+		return link->error.code;
+	return fabric_open_turn(&link->fabric, link->generation, true);
 }
 
 static int greet(struct ofi_connection *connection)

@@ -25,10 +25,18 @@ static enum nvme_sgl_type choose_path(const struct link *link,
 {
 	bool on_device = request->buffer && request->buffer->memory.kind;
 
+	/* With its record, this reply would just miss the fast path. */
+	if (is_read(request) && request->length &&
+	    request->length == link->fabric.inject_size &&
+	    link->fabric.shares_memory)
+		return NVME_SGL_TRANSPORT;
 	if (!request->length ||
 	    (request->length <= RING_INLINE_DATA && !on_device))
 		return NVME_SGL_IN_CAPSULE;
-	return link->fabric.has_rma ? NVME_SGL_KEYED : NVME_SGL_TRANSPORT;
+	if (is_read(request) ? link->fabric.has_rma :
+			       link->fabric.has_rma_reads)
+		return NVME_SGL_KEYED;
+	return NVME_SGL_TRANSPORT;
 }
 
 static const struct fabric_region *region_of(struct ofi_exchange *exchange)
@@ -84,8 +92,10 @@ static bool fill_ring(struct ofi_connection *connection,
 	RING_GENERATION(command) = connection->link.generation;
 	if (carried)
 		memcpy(command + 1, request->data, carried);
-	if (path != NVME_SGL_IN_CAPSULE)
+	if (path != NVME_SGL_IN_CAPSULE) {
+		connection->exposed++;
 		expose(exchange, command);
+	}
 	return true;
 }
 
@@ -120,6 +130,7 @@ static void finish_if_done(struct ofi_exchange *exchange)
 	if (connection->link.error.code)
 		return;
 	exchange->open = false;
+	connection->exposed -= exchange->path != NVME_SGL_IN_CAPSULE;
 	host_finish(connection->queue, request);
 }
 
@@ -208,7 +219,10 @@ static void rest(struct ofi_connection *connection, int timeout_ms)
 				       fabric_prepare_rest(&link->fabric) :
 				       FABRIC_NAP;
 
-	if (how == FABRIC_KEEP_POLLING)
+	if (how == FABRIC_KEEP_POLLING ||
+	    (link->fabric.shares_memory && connection->exposed &&
+	     now_ns() <
+		     connection->queue->silent_since + FABRIC_COPY_PATIENCE_NS))
 		return;
 	if (how == FABRIC_AWAIT_FD)
 		wanted[1].fd = link->fabric.wait_fd;

@@ -176,9 +176,7 @@ uint64_t host_new_generation(void)
 
 int host_poll(struct host_queue *queue, int timeout_ms)
 {
-	uint64_t start = now_ns(), now, wake;
-	uint64_t end = timeout_ms < 0 ? UINT64_MAX :
-					start + timeout_ms * NS_PER_MS;
+	uint64_t start = 0, end = UINT64_MAX, now, wake;
 	int sleep_ms = 0;
 
 	while (!queue->broken.code) {
@@ -191,11 +189,14 @@ int host_poll(struct host_queue *queue, int timeout_ms)
 			queue->silent_since = 0;
 			return deliver_finished(queue);
 		}
+		/* Only now, so that the clock never delays a submission. */
 		now = now_ns();
+		if (!start && timeout_ms >= 0)
+			end = now + timeout_ms * NS_PER_MS;
 		wake = watch_silence(queue, alive, now);
 		if (!queue->broken.code && (now >= end || !queue->in_flight))
 			return 0;
-		if (alive)
+		if (alive || !start)
 			start = now;
 		sleep_ms = now < start + SPIN_NS ?
 				   0 :

@@ -62,6 +62,9 @@ static inline uint64_t ring_data_tag(uint64_t generation, uint16_t command_id)
 
 #define RING_ON_SOCKET 1u
 #define RING_TAGGED_ONLY 2u
+/* No RMA reads are made, and a message goes in ordered pieces of this size. */
+#define RING_IN_PIECES 4u
+#define RING_PIECE (16 * KIB)
 
 /* Every version begins with the first two fields. */
 struct ring_greeting {

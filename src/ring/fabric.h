@@ -10,6 +10,7 @@
 #define RING_FABRIC_H
 
 #include <slingstone.h>
+#include <stdatomic.h>
 
 #include "base/address.h"
 #include "proto/ring.h"
@@ -50,6 +51,7 @@ struct fabric_op {
 	uint64_t address, key; /* of RMA */
 	/* A receive's length is then that of its message. */
 	void (*done)(struct fabric_op *op);
+	size_t moved; /* of a message that goes in pieces */
 	STAILQ_ENTRY(fabric_op) link;
 };
 
@@ -67,7 +69,13 @@ struct fabric {
 	uint32_t next_key;
 	unsigned int vni;
 	int wait_fd; /* or -1 */
-	bool has_rma;
+	bool has_rma, has_rma_reads;
+	/* The peer can reach our memory even after our endpoint has closed. */
+	bool shares_memory;
+	atomic_uint *turn; /* or NULL */
+	char turn_name[32];
+	size_t longest_message;
+	size_t inject_size; /* longer messages take a slower path */
 	LIST_HEAD(, fabric_region) regions;
 	/* Apart, so that a full transmit queue never holds up a receive. */
 	struct fabric_op_list refused_receives, refused_transmits;
@@ -100,9 +108,13 @@ int fabric_describe(struct fabric *fabric, struct ring_greeting *greeting);
 /* An IP address must be that of @expected, unless that is NULL. */
 int fabric_meet(struct fabric *fabric, const struct ring_greeting *peer,
 		const struct address *expected);
-/* The peer can reach our memory even after our endpoint has closed. */
-bool fabric_shares_memory(const struct fabric *fabric);
-/* Once the peer has answered: leaves nothing behind should we be killed. */
+
+/*
+ * fabric_shm.c, which does nothing for other providers. The host opens the turn
+ * first, and the target before it answers.
+ */
+int fabric_open_turn(struct fabric *fabric, uint64_t generation, bool host);
+/* Once the peer has sent something: leaves no file should we be killed. */
 void fabric_unlink(struct fabric *fabric);
 
 /* fabric_data.c. A failure to register leaves the fabric working. */
@@ -125,6 +137,12 @@ uint64_t fabric_address(const struct fabric *fabric,
 void fabric_post(struct fabric *fabric, struct fabric_op *op);
 /* Returns how many operations it found done. */
 int fabric_poll(struct fabric *fabric);
+/*
+ * Between processes, data may move in pieces that both sides must poll for and
+ * that complete nothing. Neither naps until a transfer has been silent so long.
+ */
+#define FABRIC_COPY_PATIENCE_NS (10 * NS_PER_MS)
+
 enum fabric_rest { FABRIC_KEEP_POLLING, FABRIC_NAP, FABRIC_AWAIT_FD };
 /* Says how to wait after a poll that found nothing. */
 enum fabric_rest fabric_prepare_rest(struct fabric *fabric);

@@ -28,9 +28,10 @@ static uint64_t access_for(const struct fabric *fabric, unsigned int exposure)
 	if (!exposure)
 		return FI_SEND | FI_RECV | FI_READ | FI_WRITE;
 	if (exposure & FABRIC_READABLE)
-		access |= fabric->has_rma ? FI_REMOTE_READ : FI_SEND;
+		access |= FI_SEND |
+			  (fabric->has_rma_reads ? FI_REMOTE_READ : 0);
 	if (exposure & FABRIC_WRITABLE)
-		access |= fabric->has_rma ? FI_REMOTE_WRITE : FI_RECV;
+		access |= FI_RECV | (fabric->has_rma ? FI_REMOTE_WRITE : 0);
 	return access;
 }
 
@@ -106,16 +107,23 @@ static ssize_t start_write(struct fabric *fabric, struct fabric_op *op)
 			   FI_COMPLETION | FI_DELIVERY_COMPLETE);
 }
 
+static size_t next_piece(const struct fabric *fabric,
+			 const struct fabric_op *op)
+{
+	return MIN(op->length - op->moved, fabric->longest_message);
+}
+
 static ssize_t start(struct fabric *fabric, struct fabric_op *op)
 {
 	void *descriptor = op->region->descriptor;
+	char *piece = (char *)op->data + op->moved;
 
 	switch (op->action) {
 	case FABRIC_SEND:
-		return fi_tsend(fabric->endpoint, op->data, op->length,
+		return fi_tsend(fabric->endpoint, piece, next_piece(fabric, op),
 				descriptor, fabric->peer, op->tag, op);
 	case FABRIC_RECEIVE:
-		return fi_trecv(fabric->endpoint, op->data, op->length,
+		return fi_trecv(fabric->endpoint, piece, next_piece(fabric, op),
 				descriptor, FI_ADDR_UNSPEC, op->tag, 0, op);
 	case FABRIC_READ:
 		return fi_read(fabric->endpoint, op->data, op->length,
@@ -128,19 +136,21 @@ static ssize_t start(struct fabric *fabric, struct fabric_op *op)
 
 static void start_waiting(struct fabric *fabric, struct fabric_op_list *list)
 {
-	struct fabric_op *op;
+	ssize_t result = 0;
 
-	while (!fabric->error->code && (op = STAILQ_FIRST(list))) {
-		ssize_t result = start(fabric, op);
-
-		if (result == -FI_EAGAIN)
-			return;
-		STAILQ_REMOVE_HEAD(list, link);
-		if (result)
-			fail(fabric->error, ECONNRESET,
-			     "the fabric refused a transfer: %s",
-			     libfabric.strerror(-result));
+	if (STAILQ_EMPTY(list) || fabric->error->code ||
+	    !fabric_take_turn(fabric))
+		return;
+	while (!result && !STAILQ_EMPTY(list)) {
+		result = start(fabric, STAILQ_FIRST(list));
+		if (!result)
+			STAILQ_REMOVE_HEAD(list, link);
 	}
+	fabric_end_turn(fabric);
+	if (result && result != -FI_EAGAIN)
+		fail(fabric->error, ECONNRESET,
+		     "the fabric refused a transfer: %s",
+		     libfabric.strerror(-result));
 }
 
 void fabric_post(struct fabric *fabric, struct fabric_op *op)
@@ -170,23 +180,36 @@ static void report_failure(struct fabric *fabric, ssize_t result)
 	     libfabric.strerror(result < 0 ? -result : result));
 }
 
+static void finish(struct fabric *fabric, struct fabric_op *op, size_t received)
+{
+	size_t piece = next_piece(fabric, op);
+
+	if (op->action == FABRIC_RECEIVE && received < piece) {
+		op->length = op->moved + received;
+	} else if ((op->action == FABRIC_RECEIVE ||
+		    op->action == FABRIC_SEND) &&
+		   op->moved + piece < op->length) {
+		op->moved += piece;
+		fabric_post(fabric, op);
+		return;
+	}
+	op->moved = 0;
+	op->done(op);
+}
+
 int fabric_poll(struct fabric *fabric)
 {
 	struct fi_cq_msg_entry entries[COMPLETIONS_PER_POLL];
 	ssize_t count;
 
-	if (fabric->error->code)
+	if (fabric->error->code || !fabric_take_turn(fabric))
 		return 0;
 	count = fi_cq_read(fabric->cq, entries, ARRAY_SIZE(entries));
 	if (count < 0 && count != -FI_EAGAIN)
 		report_failure(fabric, count);
-	for (ssize_t i = 0; i < count && !fabric->error->code; i++) {
-		struct fabric_op *op = entries[i].op_context;
-
-		if (op->action == FABRIC_RECEIVE)
-			op->length = MIN(op->length, entries[i].len);
-		op->done(op);
-	}
+	fabric_end_turn(fabric);
+	for (ssize_t i = 0; i < count && !fabric->error->code; i++)
+		finish(fabric, entries[i].op_context, entries[i].len);
 	start_waiting(fabric, &fabric->refused_receives);
 	start_waiting(fabric, &fabric->refused_transmits);
 	return MAX(count, 0);

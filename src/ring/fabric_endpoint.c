@@ -4,7 +4,6 @@
 #include <rdma/fi_cm.h>
 #include <rdma/fi_endpoint.h>
 #include <stdio.h>
-#include <sys/mman.h>
 #include <sys/random.h>
 
 #include "ring/fabric_library.h"
@@ -16,8 +15,6 @@
 #define CXI_CONTROL(number) (-(0xccc << 16) + (number))
 #define CXI_SET_MR_MATCH_EVENTS CXI_CONTROL(3)
 #define CXI_SET_OPTIMIZED_MRS CXI_CONTROL(5)
-
-#define SHM_PREFIX "fi_shm://"
 
 static int open_domain(struct fabric *fabric)
 {
@@ -45,7 +42,7 @@ static int open_completions(struct fabric *fabric)
 	};
 
 	/* lnx offers a descriptor even when one of its links has none. */
-	if (!fabric_shares_memory(fabric) &&
+	if (!fabric->shares_memory &&
 	    !fi_cq_open(fabric->domain, &wanted, &fabric->cq, NULL)) {
 		if (fi_control(&fabric->cq->fid, FI_GETWAIT, &fabric->wait_fd))
 			fabric->wait_fd = -1;
@@ -119,6 +116,7 @@ void fabric_close(struct fabric *fabric)
 	CLOSE(fabric->av);
 	CLOSE(fabric->domain);
 	CLOSE(fabric->fabric);
+	fabric_close_turn(fabric);
 	libfabric.freeinfo(fabric->info);
 	*fabric = (struct fabric){ fabric->error, .wait_fd = -1 };
 }
@@ -131,7 +129,9 @@ int fabric_describe(struct fabric *fabric, struct ring_greeting *greeting)
 
 	snprintf(greeting->provider, sizeof(greeting->provider), "%s",
 		 fabric->info->fabric_attr->prov_name);
-	greeting->flags = fabric->has_rma ? 0 : RING_TAGGED_ONLY;
+	greeting->flags =
+		(fabric->has_rma ? 0 : RING_TAGGED_ONLY) |
+		(fabric->longest_message == RING_PIECE ? RING_IN_PIECES : 0);
 	greeting->libfabric_version = libfabric.version();
 	greeting->protocol = fabric->info->ep_attr->protocol;
 	greeting->protocol_version = fabric->info->ep_attr->protocol_version;
@@ -161,21 +161,4 @@ int fabric_meet(struct fabric *fabric, const struct ring_greeting *peer,
 			    "the provider %s cannot reach the peer's address",
 			    peer->provider);
 	return 0;
-}
-
-bool fabric_shares_memory(const struct fabric *fabric)
-{
-	return fabric->info && (fabric_is(fabric->info, "shm") ||
-				fabric_is(fabric->info, "lnx"));
-}
-
-void fabric_unlink(struct fabric *fabric)
-{
-	char name[256] = "";
-
-	if (fabric_is(fabric->info, "shm") &&
-	    !fi_getname(&fabric->endpoint->fid, name,
-			&(size_t){ sizeof(name) - 1 }) &&
-	    !strncmp(name, SHM_PREFIX, strlen(SHM_PREFIX)))
-		shm_unlink(name + strlen(SHM_PREFIX));
 }

@@ -25,9 +25,23 @@ bool fabric_is(const struct fi_info *info, const char *provider)
 
 bool fabric_uses_ip(const struct fi_info *info)
 {
+	/* lnx reports its link's format, but has one of its own. */
+	if (fabric_is(info, "lnx"))
+		return false;
 	return info->addr_format == FI_SOCKADDR ||
 	       info->addr_format == FI_SOCKADDR_IN ||
 	       info->addr_format == FI_SOCKADDR_IN6;
+}
+
+/*
+ * Before 1.18, tcp frees an RMA read twice if its connection ends while the
+ * data arrives. So we make none, and keep messages short enough that rxm makes
+ * none either.
+ */
+static bool reads_are_unsafe(const char *provider)
+{
+	return !strncasecmp(provider, "tcp", strlen("tcp")) &&
+	       FI_VERSION_LT(libfabric.version(), FI_VERSION(1, 18));
 }
 
 /* Returns the provider's first choice, or NULL. */
@@ -41,6 +55,10 @@ static struct fi_info *query(const char *provider, const char *domain,
 	hints->caps = capabilities;
 	hints->mode = FI_CONTEXT | FI_CONTEXT2;
 	hints->ep_attr->type = FI_EP_RDM;
+	if (reads_are_unsafe(provider)) {
+		hints->tx_attr->msg_order = FI_ORDER_SAS;
+		hints->rx_attr->msg_order = FI_ORDER_SAS;
+	}
 	hints->fabric_attr->prov_name = strdup(provider);
 	hints->domain_attr->name = *domain ? strdup(domain) : NULL;
 	hints->domain_attr->av_type = FI_AV_TABLE;
@@ -156,6 +174,8 @@ static int authorise(struct fabric *fabric, struct fabric_options options)
 int fabric_choose(struct fabric *fabric, const struct fabric_options *options,
 		  const struct address *local)
 {
+	bool cautious;
+
 	if (*options->provider)
 		fabric->info = find_best(options->provider, options, local);
 	for (size_t i = 0; !*options->provider && !fabric->info &&
@@ -165,6 +185,12 @@ int fabric_choose(struct fabric *fabric, const struct fabric_options *options,
 	if (!fabric->info)
 		return explain_absence(options, local, fabric->error);
 	fabric->has_rma = fabric->info->caps & FI_RMA && !options->tagged_only;
+	cautious = reads_are_unsafe(fabric->info->fabric_attr->prov_name);
+	fabric->has_rma_reads = fabric->has_rma && !cautious;
+	fabric->longest_message = cautious ? RING_PIECE : SIZE_MAX;
+	fabric->shares_memory = fabric_is(fabric->info, "shm") ||
+				fabric_is(fabric->info, "lnx");
+	fabric->inject_size = fabric->info->tx_attr->inject_size;
 	/* Only writes need it, and they ask for it themselves. */
 	fabric->info->tx_attr->op_flags &= ~FI_DELIVERY_COMPLETE;
 	return authorise(fabric, *options);

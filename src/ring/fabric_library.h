@@ -33,10 +33,15 @@ void fabric_restore_signals(const struct saved_signals *saved);
 
 /* Passes 0 through, and describes a negative libfabric code. */
 int fabric_check(struct error *error, long result, const char *what);
-/* fabric_info.c: sets fabric->info, has_rma and vni. */
+/* fabric_info.c: sets fabric->info, and what follows from it. */
 int fabric_choose(struct fabric *fabric, const struct fabric_options *options,
 		  const struct address *local);
 bool fabric_is(const struct fi_info *info, const char *provider);
 bool fabric_uses_ip(const struct fi_info *info);
+
+/* fabric_shm.c: around each call that moves data. Taking may fail. */
+bool fabric_take_turn(struct fabric *fabric);
+void fabric_end_turn(struct fabric *fabric);
+void fabric_close_turn(struct fabric *fabric);
 
 #endif

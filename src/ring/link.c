@@ -54,6 +54,11 @@ int link_check_socket(struct link *link)
 	return link->error.code;
 }
 
+static size_t batch_size(const struct link *link)
+{
+	return MIN(RING_BATCH_SIZE, link->fabric.longest_message);
+}
+
 static void sent(struct fabric_op *op)
 {
 	container_of(op, struct link_batch, op)->in_flight = false;
@@ -71,7 +76,7 @@ static void received(struct fabric_op *op)
 		fail(&link->error, EPROTO, "a batch ends within a record");
 	for (size_t at = 0; at < op->length && !link->error.code;)
 		at += link->take(link, (char *)op->data + at, op->length - at);
-	op->length = RING_BATCH_SIZE;
+	op->length = batch_size(link);
 	fabric_post(&link->fabric, op);
 }
 
@@ -82,7 +87,7 @@ static void prepare_batch(struct link *link, struct link_batch *batch,
 	batch->op = (struct fabric_op){
 		.action = action,
 		.data = link->memory + place * RING_BATCH_SIZE,
-		.length = action == FABRIC_SEND ? 0 : RING_BATCH_SIZE,
+		.length = action == FABRIC_SEND ? 0 : batch_size(link),
 		.region = &link->region,
 		.tag = ring_batch_tag(link->generation),
 		.done = action == FABRIC_SEND ? sent : received,
@@ -130,7 +135,7 @@ void *link_reserve(struct link *link, uint32_t data_length)
 	struct link_batch *batch = &link->sends[link->filling];
 	size_t span = ring_span(data_length);
 
-	if (!link_on_fabric(link) || batch->op.length + span > RING_BATCH_SIZE)
+	if (!link_on_fabric(link) || batch->op.length + span > batch_size(link))
 		link_flush(link);
 	batch = &link->sends[link->filling];
 	if (batch->in_flight || link->error.code)

@@ -58,7 +58,8 @@ int link_check_providers(struct link *link, const struct ring_greeting *host,
 
 	if (!strcmp(host->provider, target->provider) &&
 	    host_major == target_major && host->protocol == target->protocol &&
-	    host->protocol_version == target->protocol_version)
+	    host->protocol_version == target->protocol_version &&
+	    !((host->flags ^ target->flags) & RING_IN_PIECES))
 		return 0;
 	return fail(
 		&link->error, EPROTO,

@@ -69,12 +69,14 @@ static inline void window_store(uint64_t *word, uint64_t value)
 /*
  * Keeps later accesses behind the load that has just found something. C's
  * fences are too weak: on Arm they stop at the inner shareable domain, and on
- * x86 they leave write-combining memory unordered.
+ * x86 they leave a device's write-combining memory unordered.
  */
-static inline void window_acquire(void)
+static inline void window_acquire(const struct window *window)
 {
 #if defined(__x86_64__)
-	__asm__ volatile("lfence" ::: "memory");
+	if (window->device)
+		__asm__ volatile("lfence" ::: "memory");
+	atomic_thread_fence(memory_order_acquire);
 #elif defined(__aarch64__)
 	__asm__ volatile("dmb oshld" ::: "memory");
 #else
@@ -83,10 +85,12 @@ static inline void window_acquire(void)
 }
 
 /* Keeps earlier accesses ahead of later stores, and drains write buffers. */
-static inline void window_release(void)
+static inline void window_release(const struct window *window)
 {
 #if defined(__x86_64__)
-	__asm__ volatile("sfence" ::: "memory");
+	if (window->device)
+		__asm__ volatile("sfence" ::: "memory");
+	atomic_thread_fence(memory_order_release);
 #elif defined(__aarch64__)
 	__asm__ volatile("dmb osh" ::: "memory");
 #else
@@ -95,11 +99,14 @@ static inline void window_release(void)
 }
 
 /* Stores the word that tells the other side of everything before it. */
-static inline void window_publish(uint64_t *word, uint64_t value)
+static inline void window_publish(const struct window *window, uint64_t *word,
+				  uint64_t value)
 {
-	window_release();
+	window_release(window);
 	window_store(word, value);
-	window_release();
+	/* Or the word itself could wait in a write buffer. */
+	if (window->device)
+		window_release(window);
 }
 
 #endif

@@ -7,7 +7,12 @@
 
 static void null_submit(struct volume_io *io)
 {
-	if (io->action == VOLUME_READ)
+	static char zeroes[MIB];
+
+	if (io->action == VOLUME_READ && io->may_lend &&
+	    io->length <= sizeof(zeroes))
+		io->lent = zeroes;
+	else if (io->action == VOLUME_READ)
 		memset(io->data, 0, io->length);
 	io->done(io, 0);
 }

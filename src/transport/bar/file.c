@@ -84,7 +84,7 @@ static int format(struct window *window, struct error *error)
 		window_write(window->base + at, zeroes, sizeof(zeroes));
 	window_store(&header->version, RING_VERSION);
 	window_store(&header->size, window->mapped);
-	window_publish(&header->magic, RING_MAGIC);
+	window_publish(window, &header->magic, RING_MAGIC);
 	return 0;
 }
 

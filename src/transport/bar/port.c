@@ -24,18 +24,18 @@ static void grant(struct bar_port *bar, unsigned int index, uint64_t generation)
 	struct window_channel *channel = window_channel(&bar->window, index);
 	struct bar_tenancy *tenancy = &bar->tenancies[index];
 
-	window_acquire();
+	window_acquire(&bar->window);
 	window_read(&tenancy->owner, &channel->claimant,
 		    sizeof(tenancy->owner));
 	window_write(&channel->owner, &tenancy->owner, sizeof(tenancy->owner));
 	for (unsigned int i = 0; i < WINDOW_ENTRIES; i++)
 		window_store(&channel->records[i].sequence, 0);
 	window_store(&channel->doorbell, generation);
-	window_publish(&channel->granted, generation);
+	window_publish(&bar->window, &channel->granted, generation);
 	tenancy->generation = generation;
 	tenancy->must_close = false;
 	if (!bar_queue_add(bar, index))
-		window_publish(&channel->closed, generation);
+		window_publish(&bar->window, &channel->closed, generation);
 }
 
 static void reclaim(struct bar_port *bar, unsigned int index)
@@ -50,7 +50,7 @@ static void reclaim(struct bar_port *bar, unsigned int index)
 	if (!tenancy->must_close || tenancy->has_queue)
 		return;
 	tenancy->generation = 0;
-	window_publish(&channel->granted, 0);
+	window_publish(&bar->window, &channel->granted, 0);
 }
 
 static void tend(struct bar_port *bar, unsigned int index)
@@ -66,7 +66,7 @@ static void tend(struct bar_port *bar, unsigned int index)
 	if (claim && !tenancy->generation)
 		grant(bar, index, claim);
 	tenancy->answered = claim;
-	window_publish(&channel->answered, claim);
+	window_publish(&bar->window, &channel->answered, claim);
 }
 
 static void close_queues(struct bar_port *bar)
@@ -100,7 +100,7 @@ static void inherit(struct bar_port *bar, unsigned int index)
 	tenancy->answered = window_load(&channel->claim);
 	window_read(&tenancy->owner, &channel->owner, sizeof(tenancy->owner));
 	window_store(&channel->answered, tenancy->answered);
-	window_publish(&channel->closed, tenancy->generation);
+	window_publish(&bar->window, &channel->closed, tenancy->generation);
 }
 
 int bar_listen(struct nvme_port *port, struct error *error)
@@ -120,7 +120,7 @@ int bar_listen(struct nvme_port *port, struct error *error)
 		return error->code;
 	}
 	header = window_header(&bar->window);
-	window_publish(&header->serving, false);
+	window_publish(&bar->window, &header->serving, false);
 	window_store((uint64_t *)header->first_nqn, 0);
 	window_write(&header->target, &bar->window.identity,
 		     sizeof(header->target));
@@ -143,7 +143,7 @@ int bar_associate(struct nvme_port *port, struct nvme_subsystem *subsystem,
 		       strlen(subsystem->config.nqn));
 		window_write(header->first_nqn, nqn, sizeof(nqn));
 	}
-	window_publish(&header->serving, true);
+	window_publish(&bar->window, &header->serving, true);
 	return 0;
 }
 
@@ -152,7 +152,8 @@ void bar_stop_listen(struct nvme_port *port)
 	struct bar_port *bar = port->context;
 
 	loop_stop_ticker(port->loop, &bar->ticker);
-	window_publish(&window_header(&bar->window)->serving, false);
+	window_publish(&bar->window, &window_header(&bar->window)->serving,
+		       false);
 	close_queues(bar);
 	bar_port_put(bar);
 }

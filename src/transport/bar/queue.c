@@ -12,7 +12,7 @@
 #define SLOT_SIZE NVME_PAGE
 
 /* An idle poll looks this often, to spend its time on the doorbell. */
-#define LOOKS_PER_POLL 64
+#define LOOKS_PER_POLL 256
 
 struct bar_request {
 	struct nvme_request base;
@@ -50,25 +50,23 @@ static void copy(struct bar_request *request, bool outward, uint32_t length,
 		 void (*done)(struct accel_job *, int))
 {
 	struct bar_queue *queue = to_bar_queue(request->base.queue);
-	void *ours = request->base.data;
+	const void *lent = request->base.lent;
+	struct accel_job *job = &request->job;
 
-	request->job = (struct accel_job){
-		.input = outward ? ours : request->shared,
-		.output = outward ? request->shared : ours,
+	*job = (struct accel_job){
+		.input = outward ? lent ?: request->base.data : request->shared,
+		.output = outward ? request->shared : request->base.data,
 		.input_length = length,
 		.room = length,
 		.done = done,
 	};
 	if (!queue->bar->window.device) {
-		accel_copy(queue->base.loop, &request->job);
+		accel_copy(queue->base.loop, job, lent);
 		return;
 	}
 	/* No engine reaches device memory. */
-	if (outward)
-		window_write(request->shared, ours, length);
-	else
-		window_read(ours, request->shared, length);
-	done(&request->job, 0);
+	(outward ? window_write : window_read)(job->output, job->input, length);
+	done(job, 0);
 }
 
 static void fetched(struct accel_job *job, int result)
@@ -104,7 +102,8 @@ static void complete(struct accel_job *job, int result)
 	if (!queue->base.closing) {
 		window_write(shared, &record,
 			     offsetof(struct ring_record, reserved));
-		window_publish(&shared->sequence, ++queue->completed);
+		window_publish(&queue->bar->window, &shared->sequence,
+			       ++queue->completed);
 		/* The host's next command is likely to follow. */
 		pacer_rouse(&queue->pacer);
 	}
@@ -205,7 +204,7 @@ static bool take_commands(struct bar_queue *queue, uint64_t waiting)
 		nvme_queue_close(&queue->base, "its doorbell is out of range");
 	if (!waiting)
 		return false;
-	window_acquire();
+	window_acquire(&queue->bar->window);
 	while (waiting-- && !queue->base.closing)
 		take_command(queue);
 	return true;
@@ -250,7 +249,8 @@ static void queue_stop(struct nvme_queue *base)
 	struct bar_queue *queue = to_bar_queue(base);
 
 	pacer_stop(&queue->pacer);
-	window_publish(&queue->channel->closed, queue->generation);
+	window_publish(&queue->bar->window, &queue->channel->closed,
+		       queue->generation);
 }
 
 static void queue_free(struct nvme_queue *base)
@@ -271,6 +271,7 @@ bool bar_queue_add(struct bar_port *bar, unsigned int index)
 		return false;
 	queue->base.local = bar->port->address;
 	queue->base.peer = bar->port->address;
+	queue->base.borrows_from = 1;
 	queue->bar = bar;
 	queue->tenancy = &bar->tenancies[index];
 	queue->channel = window_channel(&bar->window, index);

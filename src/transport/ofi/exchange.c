@@ -36,20 +36,24 @@ static bool write_record(struct ofi_queue *queue,
 	return true;
 }
 
+/* Some providers stall at a message until its receive is posted. */
+static void start_tagged(struct ofi_queue *queue, struct ofi_request *request)
+{
+	if (request->op.action == FABRIC_SEND)
+		link_flush(&queue->link);
+	fabric_post(&queue->link.fabric, &request->op);
+}
+
 static void write_owed_records(struct ofi_queue *queue)
 {
 	struct ofi_request *request;
 
-	while ((request = STAILQ_FIRST(&queue->owing))) {
-		if (request->owes_transfer &&
-		    !write_record(queue, &request->base, RING_TRANSFER))
-			return;
-		request->owes_transfer = false;
-		if (request->owes_completion &&
-		    !write_record(queue, &request->base, RING_COMPLETION))
-			return;
+	while ((request = STAILQ_FIRST(&queue->owing)) &&
+	       write_record(queue, &request->base, request->owed)) {
 		STAILQ_REMOVE_HEAD(&queue->owing, link);
-		if (request->owes_completion)
+		if (request->owed == RING_TRANSFER)
+			start_tagged(queue, request);
+		else
 			nvme_request_release(&request->base);
 	}
 }
@@ -61,13 +65,12 @@ void ofi_send_records(struct ofi_queue *queue)
 }
 
 /* Written at once if there is room, while the data is still in the cache. */
-static void owe(struct ofi_request *request, bool *record)
+static void owe(struct ofi_request *request, enum ring_record_kind record)
 {
 	struct ofi_queue *queue = to_ofi_queue(request->base.queue);
 
-	if (!request->owes_transfer)
-		STAILQ_INSERT_TAIL(&queue->owing, request, link);
-	*record = true;
+	STAILQ_INSERT_TAIL(&queue->owing, request, link);
+	request->owed = record;
 	write_owed_records(queue);
 	ofi_queue_rouse(queue);
 }
@@ -77,14 +80,15 @@ static void moved(struct fabric_op *op)
 	struct ofi_request *request = container_of(op, struct ofi_request, op);
 	struct ofi_queue *queue = to_ofi_queue(request->base.queue);
 
-	request->moving = false;
+	queue->transfers--;
 	if (op->action == FABRIC_WRITE || op->action == FABRIC_SEND) {
-		owe(request, &request->owes_completion);
-	} else if (request->owes_transfer ||
-		   op->length != request->base.length) {
-		fail(&queue->link.error, EPROTO,
-		     "it sent data too early, or too little");
-	} else {
+		owe(request, RING_COMPLETION);
+	} else if (op->length != request->base.length) {
+		fail(&queue->link.error, EPROTO, "it sent too little data");
+	} else if (op->action == FABRIC_READ ||
+		   !queue->link.fabric.shares_memory ||
+		   !link_check_socket(&queue->link)) {
+		/* Or we may have copied from a buffer that the host has reused. */
 		request->held = false;
 		nvme_request_execute(&request->base, NVME_SUCCESS);
 	}
@@ -96,7 +100,7 @@ static void move_data(struct ofi_request *request, bool outward)
 	struct ofi_queue *queue = to_ofi_queue(base->queue);
 	bool tagged = base->command.sgl.type == NVME_SGL_TRANSPORT;
 
-	request->moving = true;
+	queue->transfers++;
 	request->op = (struct fabric_op){
 		.action = tagged ? (outward ? FABRIC_SEND : FABRIC_RECEIVE) :
 				   (outward ? FABRIC_WRITE : FABRIC_READ),
@@ -109,11 +113,12 @@ static void move_data(struct ofi_request *request, bool outward)
 		.key = RING_KEY(&base->command),
 		.done = moved,
 	};
+	if (tagged) {
+		owe(request, RING_TRANSFER);
+		return;
+	}
 	fabric_post(&queue->link.fabric, &request->op);
-	if (tagged)
-		owe(request, &request->owes_transfer);
-	else
-		ofi_queue_rouse(queue);
+	ofi_queue_rouse(queue);
 }
 
 void ofi_fetch(struct nvme_request *base)
@@ -131,7 +136,7 @@ void ofi_respond(struct nvme_request *base)
 	if (base->reply_length && !travels_inline(base))
 		move_data(request, true);
 	else
-		owe(request, &request->owes_completion);
+		owe(request, RING_COMPLETION);
 }
 
 void ofi_recycle(struct nvme_request *base)
@@ -139,7 +144,6 @@ void ofi_recycle(struct nvme_request *base)
 	struct ofi_request *request = to_ofi_request(base);
 
 	request->held = false;
-	request->owes_completion = false;
 	STAILQ_INSERT_HEAD(&to_ofi_queue(base->queue)->free, request, link);
 }
 
@@ -163,9 +167,13 @@ static uint32_t inline_limit(const struct link *link)
 }
 
 static enum nvme_status check_path(const struct ofi_queue *queue,
-				   const struct nvme_sgl *sgl)
+				   const struct nvme_command *command)
 {
+	const struct nvme_sgl *sgl = &command->sgl;
 	const struct link *link = &queue->link;
+	bool has_rma = nvme_direction(command) == NVME_TO_HOST ?
+			       link->fabric.has_rma :
+			       link->fabric.has_rma_reads;
 
 	if (!sgl->length)
 		return NVME_SUCCESS;
@@ -176,7 +184,7 @@ static enum nvme_status check_path(const struct ofi_queue *queue,
 	/* An admin command's buffer need not be registered. */
 	if (link_on_fabric(link) && queue->base.id &&
 	    (sgl->type == NVME_SGL_TRANSPORT ||
-	     (sgl->type == NVME_SGL_KEYED && link->fabric.has_rma)))
+	     (sgl->type == NVME_SGL_KEYED && has_rma)))
 		return NVME_SUCCESS;
 	return NVME_SGL_TYPE_INVALID;
 }
@@ -213,6 +221,6 @@ size_t ofi_take_command(struct link *link, const void *bytes, size_t room)
 	request->length = command->sgl.length;
 	request->data = carried ? memcpy(request->slot, command + 1, carried) :
 				  NULL;
-	nvme_request_submit(request, check_path(queue, &command->sgl));
+	nvme_request_submit(request, check_path(queue, command));
 	return ring_span(carried);
 }

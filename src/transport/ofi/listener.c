@@ -82,6 +82,7 @@ static int open_endpoint(struct ofi_queue *queue, struct ring_greeting *answer)
 	    fabric_open(&link->fabric, options, &queue->base.local,
 			&link->error) ||
 	    fabric_describe(&link->fabric, answer) ||
+	    fabric_open_turn(&link->fabric, link->generation, false) ||
 	    fabric_meet(&link->fabric, &queue->hello,
 			*options->domain ? NULL : &queue->base.peer) ||
 	    register_locally(link, &queue->slots_region, queue->memory->slots,

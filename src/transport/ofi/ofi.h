@@ -20,8 +20,7 @@ struct ofi_request {
 	struct nvme_request base;
 	struct fabric_op op;
 	bool held; /* by us, not by the common layer */
-	bool moving;
-	bool owes_transfer, owes_completion; /* records that wait for room */
+	enum ring_record_kind owed; /* the record that waits for room */
 	STAILQ_ENTRY(ofi_request) link; /* while it is free, or owes one */
 };
 
@@ -45,7 +44,7 @@ struct ofi_queue {
 
 	struct ofi_memory *memory;
 	struct fabric_region slots_region, pool_region;
-	unsigned int requests_made;
+	unsigned int requests_made, transfers;
 	STAILQ_HEAD(, ofi_request) free, owing;
 };
 

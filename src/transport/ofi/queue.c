@@ -47,12 +47,20 @@ static bool poll_fabric(struct pacer *pacer)
 	return serve(container_of(pacer, struct ofi_queue, pacer));
 }
 
+static bool is_exposed(const struct ofi_queue *queue)
+{
+	return queue->link.fabric.shares_memory && queue->transfers;
+}
+
 static uint64_t prepare_nap(struct pacer *pacer)
 {
 	struct ofi_queue *queue = container_of(pacer, struct ofi_queue, pacer);
 	enum fabric_rest how = fabric_prepare_rest(&queue->link.fabric);
 
-	if (how == FABRIC_KEEP_POLLING)
+	if (how == FABRIC_KEEP_POLLING ||
+	    (is_exposed(queue) &&
+	     loop_now(pacer->loop) <
+		     pacer->last_work + FABRIC_COPY_PATIENCE_NS))
 		return 0;
 	return how == FABRIC_AWAIT_FD ? NAP_WITH_FD_NS : PACER_USUAL_NAP_NS;
 }
@@ -164,15 +172,6 @@ static void linger(struct ticker *ticker)
 	let_go(queue);
 }
 
-static bool moves_data(const struct ofi_queue *queue)
-{
-	for (unsigned int i = 0; i < queue->requests_made; i++) {
-		if (queue->memory->requests[i].moving)
-			return true;
-	}
-	return false;
-}
-
 /*
  * Where the host's process does the copying, a transfer can outlive our
  * endpoint. Its buffer then stays ours until the host closes its socket.
@@ -180,14 +179,12 @@ static bool moves_data(const struct ofi_queue *queue)
 static void queue_stop(struct nvme_queue *base)
 {
 	struct ofi_queue *queue = to_ofi_queue(base);
-	bool exposed = fabric_shares_memory(&queue->link.fabric) &&
-		       moves_data(queue);
 
 	pacer_stop(&queue->pacer);
 	loop_undefer(base->loop, &queue->flush);
 	loop_unwatch(base->loop, &queue->socket_watch);
 	loop_unwatch(base->loop, &queue->fabric_watch);
-	if (!exposed || host_has_gone(queue)) {
+	if (!is_exposed(queue) || host_has_gone(queue)) {
 		let_go(queue);
 		return;
 	}

@@ -1,0 +1,238 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/parse.h"
+#include "cli/attachment.h"
+#include "cli/cli.h"
+#include "frontend/ublk.h"
+
+static const char help[] =
+	"Usage: slingstone attach [OPTION]... URI\n"
+	"Makes a namespace a local block device, and prints its name. If it is one\n"
+	"already, this only prints the name. It needs root, and the ublk driver.\n" URI_HELP
+	"\n"
+	"  --patience SECONDS  how long I/O waits for a target that has gone, before\n"
+	"                      it fails (default: 600)\n"
+	"  --foreground        serve the device from this process, until SIGTERM\n"
+	"\n"
+	"Example:\n"
+	"  mount $(slingstone attach ofi://server/nqn.2026-01.org.example:disk) /mnt\n";
+
+static const struct option options[] = {
+	{ "patience", required_argument, NULL, 'p' },
+	{ "foreground", no_argument, NULL, 'f' },
+	{},
+};
+
+static struct ublk_queue queue = { .source.patience_s = 600 };
+static struct attachment attachment = { .fd = -1 };
+static bool foreground;
+static int lock = -1, parent = -1;
+
+static int announce(struct error *error)
+{
+	printf("/dev/ublkb%u\n", attachment.number);
+	return fflush(stdout) ? fail_errno(error, "cannot write the output") :
+				0;
+}
+
+/* Whoever reads our output waits until every copy of it is closed. */
+static void leave_caller(void)
+{
+	char path[64];
+	int null, log;
+
+	close(lock);
+	if (foreground)
+		return;
+	snprintf(path, sizeof(path), ATTACHMENT_FOLDER "/ublkb%u.log",
+		 attachment.number);
+	null = open("/dev/null", O_RDWR);
+	log = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND, 0644);
+	dup2(null, STDIN_FILENO);
+	dup2(null, STDOUT_FILENO);
+	dup2(log < 0 ? null : log, STDERR_FILENO);
+	close(null);
+	close(log);
+	if (write(parent, "", 1) < 0)
+		log_line("the attach command has gone");
+	close(parent);
+}
+
+/* What the page cache holds is written while the queue still runs. */
+static void write_back(void)
+{
+	char path[32];
+	int fd;
+
+	snprintf(path, sizeof(path), "/dev/ublkb%u", attachment.number);
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return;
+	fsync(fd);
+	close(fd);
+}
+
+static int serve_until_told(const sigset_t *signals, struct error *error)
+{
+	int result = ublk_start(attachment.number, error) ?: announce(error);
+	struct error later;
+	int received;
+
+	if (!result) {
+		leave_caller();
+		sigwait(signals, &received);
+	}
+	queue.stopping = true;
+	write_back();
+	ublk_stop(attachment.number, &later);
+	return ublk_queue_join(&queue, result ? &later : error) ?: result;
+}
+
+static int create(const char *uri, const sigset_t *signals, struct error *error)
+{
+	int result;
+
+	attachment.token = now_ns();
+	result = ublk_add(&queue.source.info, attachment.token, error);
+	if (result < 0)
+		return result;
+	attachment.number = result;
+	/* So that reclaiming memory for us never waits for this device. */
+	prctl(PR_SET_IO_FLUSHER, 1, 0, 0, 0);
+	result =
+		attachment_create(&attachment, queue.source.info.uuid, error) ?:
+			attachment_add_uri(&attachment, uri, error)	      ?:
+			ublk_queue_start(&queue, attachment.number, error)    ?:
+			serve_until_told(signals, error);
+	/* A record that stays tells detach that writes may have been lost. */
+	if (!queue.write_failed)
+		attachment_remove(&attachment);
+	ublk_delete(attachment.number, attachment.token, &(struct error){});
+	return result;
+}
+
+/* Returns whether there is one that works. Clears away those that do not. */
+static bool find_served(const char *uri, const uuid_t uuid)
+{
+	while (attachment_find(&attachment, uri, uuid) && !attachment.served) {
+		log_line(
+			"the server of /dev/ublkb%u ended abnormally; writes that were not flushed may be lost",
+			attachment.number);
+		ublk_delete(attachment.number, attachment.token,
+			    &(struct error){});
+		attachment_remove(&attachment);
+		attachment_close(&attachment);
+	}
+	return attachment.served;
+}
+
+static int attach_here(const char *uri, struct error *error)
+{
+	sigset_t signals;
+	int result;
+
+	lock = attachments_lock(error);
+	if (lock < 0)
+		return lock;
+	if (find_served(uri, NULL))
+		return announce(error);
+	/* Before any thread starts, so that all of them inherit the mask. */
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGTERM);
+	sigaddset(&signals, SIGINT);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	queue.source.uri = uri;
+	if (ublk_source_open(&queue.source, error))
+		return error->code;
+	/* Two devices for one disk would each cache it. */
+	if (find_served(uri, queue.source.info.uuid))
+		result = attachment_add_uri(&attachment, uri, error) ?:
+				 announce(error);
+	else
+		result = create(uri, &signals, error);
+	slingstone_close(queue.source.device);
+	return result;
+}
+
+/* The child reports its own failure, or writes a byte once it is serving. */
+static void await_child(pid_t child, int from_child)
+{
+	int status = 0;
+	char byte;
+
+	if (read(from_child, &byte, 1) == 1)
+		exit(EXIT_SUCCESS);
+	waitpid(child, &status, 0);
+	exit(WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_FAILURE);
+}
+
+/* First of all, for a fabric's memory does not survive a fork. */
+static int become_daemon(struct error *error)
+{
+	int ends[2];
+	pid_t child;
+
+	if (pipe2(ends, O_CLOEXEC))
+		return fail_errno(error, "cannot make a pipe");
+	child = fork();
+	if (child < 0)
+		return fail_errno(error, "cannot fork");
+	if (child) {
+		close(ends[1]);
+		await_child(child, ends[0]);
+	}
+	/* A prolog's locks and pipes must not stay open with us. */
+	parent = dup2(ends[1], STDERR_FILENO + 1);
+	close_range(parent + 1, ~0u, 0);
+	setsid();
+	return 0;
+}
+
+static int attach(char **operands, struct error *error)
+{
+	char *uri = attachment_absolute_uri(operands[0]);
+	int result;
+
+	if (!uri)
+		return fail_memory(error);
+	result = ublk_check_support(error);
+	if (!result && !foreground)
+		result = become_daemon(error);
+	/* Or we would keep the caller's directory mounted. */
+	if (!result && chdir("/"))
+		result =
+			fail_errno(error, "cannot leave the working directory");
+	result = result ?: attach_here(uri, error);
+	attachment_close(&attachment);
+	free(uri);
+	return result;
+}
+
+static int option(int key, const char *value, struct error *error)
+{
+	if (key == 'p')
+		return parse_number(value, 0, UINT32_MAX,
+				    &queue.source.patience_s, error);
+	foreground = true;
+	return 0;
+}
+
+const struct command attach_command = {
+	.name = "attach",
+	.summary = "make a namespace a local block device",
+	.help = help,
+	.options = options,
+	.least_operands = 1,
+	.most_operands = 1,
+	.option = option,
+	.run = attach,
+};

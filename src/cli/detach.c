@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "cli/attachment.h"
+#include "cli/cli.h"
+#include "frontend/ublk.h"
+
+#define IDENTIFY_PATIENCE_MS 3000
+
+static const char help[] =
+	"Usage: slingstone detach URI|DEVICE\n"
+	"Flushes and removes a block device that attach made. It refuses one that is\n"
+	"mounted, and succeeds if there is none.\n"
+	"\n"
+	"Example:\n"
+	"  slingstone detach /dev/ublkb0\n";
+
+/* It may have been attached under another spelling. */
+static bool find_by_identity(struct attachment *attachment, const char *uri)
+{
+	struct slingstone_options options = { sizeof(options), 1,
+					      IDENTIFY_PATIENCE_MS };
+	struct slingstone_device *device;
+	bool found;
+
+	if (slingstone_open(uri, &options, &device, NULL))
+		return false;
+	found = attachment_find(attachment, uri,
+				slingstone_get_info(device)->uuid);
+	slingstone_close(device);
+	return found;
+}
+
+static int stop_server(struct attachment *attachment, const char *device,
+		       struct error *error)
+{
+	int claim = open(device, O_RDONLY | O_EXCL | O_CLOEXEC);
+
+	if (claim < 0 && errno == EBUSY)
+		return fail(error, EBUSY, "%s is mounted or otherwise in use",
+			    device);
+	close(claim);
+	if (attachment->server <= 0 || kill(attachment->server, SIGTERM))
+		return fail_errno(error, "cannot stop the server of %s",
+				  device);
+	return 0;
+}
+
+static int detach_found(struct attachment *attachment, struct error *error)
+{
+	char device[32];
+
+	snprintf(device, sizeof(device), "/dev/ublkb%u", attachment->number);
+	if (attachment->served && stop_server(attachment, device, error))
+		return error->code;
+	if (attachment_await_end(attachment))
+		return 0;
+	if (ublk_delete(attachment->number, attachment->token, error))
+		return error->code;
+	attachment_remove(attachment);
+	return fail(
+		error, EIO,
+		"%s is detached, but writes that were not flushed may be lost; see %s/ublkb%u.log",
+		device, ATTACHMENT_FOLDER, attachment->number);
+}
+
+static int detach_named(const char *name, struct error *error)
+{
+	struct attachment attachment;
+	int lock = attachments_lock(error), result = 0;
+
+	if (lock < 0)
+		return lock;
+	if (attachment_find(&attachment, name, NULL) ||
+	    find_by_identity(&attachment, name))
+		result = detach_found(&attachment, error);
+	else
+		log_line("%s is not attached", name);
+	attachment_close(&attachment);
+	close(lock);
+	return result;
+}
+
+static int detach(char **operands, struct error *error)
+{
+	char *name = attachment_absolute_uri(operands[0]);
+	int result = name ? detach_named(name, error) : fail_memory(error);
+
+	free(name);
+	return result;
+}
+
+const struct command detach_command = {
+	.name = "detach",
+	.summary = "remove such a device",
+	.help = help,
+	.least_operands = 1,
+	.most_operands = 1,
+	.run = detach,
+};
