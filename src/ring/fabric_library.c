@@ -40,7 +40,7 @@ static void load(void)
 	void *library;
 
 	fabric_save_signals(&saved);
-	library = dlopen("libfabric.so.1", RTLD_NOW | RTLD_GLOBAL);
+	library = dlopen("libfabric.so.1", RTLD_NOW);
 	if (library && FIND(library, getinfo) && FIND(library, dupinfo) &&
 	    FIND(library, freeinfo) && FIND(library, fabric) &&
 	    FIND(library, strerror) && FIND(library, version)) {

@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import re
+import shlex
 import signal
 import socket
 import subprocess
@@ -30,6 +31,7 @@ def _build(folder, *options, **environment):
 @functools.cache
 def sanitized():
     return _build(REPO / "build/sanitized", "-Dtests=true", "-Drdma=enabled",
+                  "-Dofi=enabled",
                   "-Dwerror=true", "-Db_lundef=false", "-Doptimization=1",
                   f"-Dc_args={SANITIZE},fuzzer-no-link"
                   " -fno-sanitize-recover=all",
@@ -86,6 +88,8 @@ class Target:
         self.ports = [int(port) for port in re.findall(r" -s (\d+)", self.log)]
         self.port = self.ports[0] if self.ports else None
         self.uri = f"tcp://127.0.0.1:{self.port}/{NQN}"
+        self.ring_uris = [shlex.split(line)[2] for line in self.log.split("\n")
+                          if line.startswith("slingstone attach ")]
 
     @property
     def log(self):

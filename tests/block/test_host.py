@@ -10,13 +10,12 @@ import socket
 import struct
 import subprocess
 import threading
-from pathlib import Path
 
 import pytest
 
 import nvme_peer as nvme
 from nvme_peer import HOST, NQN, Wire, pdu, transfer
-from programs import refusal, released, sanitized, slingstone, until
+from programs import REPO, refusal, released, sanitized, slingstone, until
 
 MIB = 1 << 20
 
@@ -36,9 +35,11 @@ def installed(tmp_path_factory):
     flags = subprocess.check_output(
         ["pkg-config", f"--define-variable=prefix={root}/usr/local",
          "--cflags", "--libs", description], text=True).split()
-    subprocess.run(["cc", "-Wall", "-Werror", "-o", root / "user",
-                    Path(__file__).with_name("library_user.c"), *flags,
-                    f"-Wl,-rpath,{library}"], check=True)
+    for name, source in [("user", "tests/block/library_user.c"),
+                         ("example", "examples/first_block.c")]:
+        subprocess.run(["cc", "-Wall", "-Werror", "-o", root / name,
+                        REPO / source, *flags, f"-Wl,-rpath,{library}"],
+                       check=True)
     return root / "user", library / "libslingstone.so"
 
 
@@ -49,11 +50,21 @@ def test_an_application(serve, installed, volume, options):
                    check=True, timeout=300)
 
 
+def test_the_example(serve, installed, tmp_path):
+    (tmp_path / "disk").write_bytes(noise(MIB))
+    target = serve("file:disk", more=["--listen", "bar://window",
+                                      "--listen", "ofi://127.0.0.1:0"])
+    for uri in target.uri, *target.ring_uris:
+        assert subprocess.check_output(
+            [installed[0].with_name("example"), uri]) == noise(MIB)[:4096]
+
+
 def test_the_library_exports_only_its_interface(installed):
     names = subprocess.check_output(
         ["nm", "-Dj", "--defined-only", installed[1]], text=True).split()
     assert names and all(name.startswith("slingstone_") for name in names)
-    assert b"uring" not in subprocess.check_output(["ldd", installed[1]])
+    needed = subprocess.check_output(["ldd", installed[1]])
+    assert b"uring" not in needed and b"fabric" not in needed
 
 
 @pytest.mark.parametrize("size", [0, 1, 4096, MIB // 2, 5 * MIB + 4097,

@@ -1,0 +1,61 @@
+"""The ways to run the rings here, each a listener and an environment."""
+
+import functools
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from labkit.host import cached
+from programs import sanitized
+
+LOOPBACK = "ofi://127.0.0.1:0"
+LNX = {
+    "FI_LNX_PROV_LINKS": "shm+tcp;ofi_rxm:lo",
+    "LSAN_OPTIONS": "print_suppressions=0:suppressions="
+    + str(Path(__file__).with_name("lnx-leaks.txt")),
+}
+
+
+@functools.cache
+def debian_libfabric():
+    return Path(subprocess.check_output(
+        ["pkg-config", "--variable=libdir", "libfabric"], text=True).strip())
+
+
+@functools.cache
+def newer_libfabric():
+    if not shutil.which("micromamba"):
+        pytest.skip("libfabric 2 comes from conda-forge, through micromamba")
+
+    def install(folder):
+        subprocess.run(["micromamba", "create", "-qy", "-p", folder / "env",
+                        "-c", "conda-forge", "libfabric=2.6"], check=True)
+    return cached("libfabric-2", "fetching libfabric 2", install) / "env/lib"
+
+
+def strict(real):
+    folder = sanitized() / "strict"
+    if not folder.exists():
+        folder.mkdir()
+        (folder / "libfabric.so.1").symlink_to(
+            "../tests/block/libstrict_fabric.so")
+    return {"LD_LIBRARY_PATH": f"{folder}:{real}",
+            "STRICT_REAL": str(real / "libfabric.so.1")}
+
+
+def way(name):
+    """bar, or PROVIDER[+tagged]-1 or -2, by the version of libfabric."""
+    if name == "bar":
+        return "bar://window", dict(os.environ)
+    provider, version = name.split("-")
+    real = debian_libfabric() if version == "1" else newer_libfabric()
+    settings = LNX.copy() if provider == "lnx" else {}
+    if provider.startswith("cxi"):
+        settings |= strict(real)
+    elif version == "2":
+        settings["LD_LIBRARY_PATH"] = str(real)
+    return (f"{LOOPBACK}?provider={provider.replace('+', '&')}",
+            os.environ | settings)
