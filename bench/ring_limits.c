@@ -44,7 +44,7 @@
 		MUST(posted);                           \
 	} while (0)
 
-static struct shared {
+struct shared {
 	alignas(128) atomic_ulong ping;
 	alignas(128) atomic_ulong pong;
 	alignas(128) atomic_bool over;
@@ -53,8 +53,9 @@ static struct shared {
 		uint64_t address, key;
 		atomic_bool ready;
 	} sides[2];
-} * shared;
+};
 
+static struct shared *shared;
 static bool is_target;
 static uint64_t duration;
 static struct fid_ep *endpoint;

@@ -56,12 +56,13 @@ static void leave_caller(void)
 	snprintf(path, sizeof(path), ATTACHMENT_FOLDER "/ublkb%u.log",
 		 attachment.number);
 	null = open("/dev/null", O_RDWR);
-	log = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND, 0644);
+	log = open(path, O_WRONLY | O_CREAT | O_APPEND, 0644);
 	dup2(null, STDIN_FILENO);
 	dup2(null, STDOUT_FILENO);
 	dup2(log < 0 ? null : log, STDERR_FILENO);
 	close(null);
 	close(log);
+	log_line("serving %s", queue.source.uri);
 	if (write(parent, "", 1) < 0)
 		log_line("the attach command has gone");
 	close(parent);
@@ -77,7 +78,9 @@ static void write_back(void)
 	fd = open(path, O_RDONLY | O_CLOEXEC);
 	if (fd < 0)
 		return;
-	fsync(fd);
+	/* This also reports an earlier failure that nobody has seen. */
+	if (fsync(fd))
+		queue.write_failed = true;
 	close(fd);
 }
 
@@ -91,13 +94,15 @@ static int serve_until_told(const sigset_t *signals, struct error *error)
 		leave_caller();
 		sigwait(signals, &received);
 	}
+	attachment_mark_stopping(&attachment);
 	queue.stopping = true;
 	write_back();
 	ublk_stop(attachment.number, &later);
 	return ublk_queue_join(&queue, result ? &later : error) ?: result;
 }
 
-static int create(const char *uri, const sigset_t *signals, struct error *error)
+static int create(const char *uri, const char *identity,
+		  const sigset_t *signals, struct error *error)
 {
 	int result;
 
@@ -108,11 +113,11 @@ static int create(const char *uri, const sigset_t *signals, struct error *error)
 	attachment.number = result;
 	/* So that reclaiming memory for us never waits for this device. */
 	prctl(PR_SET_IO_FLUSHER, 1, 0, 0, 0);
-	result =
-		attachment_create(&attachment, queue.source.info.uuid, error) ?:
-			attachment_add_uri(&attachment, uri, error)	      ?:
-			ublk_queue_start(&queue, attachment.number, error)    ?:
-			serve_until_told(signals, error);
+	result = attachment_create(&attachment, error)			    ?:
+			 attachment_add_name(&attachment, identity, error)  ?:
+			 attachment_add_name(&attachment, uri, error)	    ?:
+			 ublk_queue_start(&queue, attachment.number, error) ?:
+			 serve_until_told(signals, error);
 	/* A record that stays tells detach that writes may have been lost. */
 	if (!queue.write_failed)
 		attachment_remove(&attachment);
@@ -121,29 +126,34 @@ static int create(const char *uri, const sigset_t *signals, struct error *error)
 }
 
 /* Returns whether there is one that works. Clears away those that do not. */
-static bool find_served(const char *uri, const uuid_t uuid)
+static bool find_served(const char *name)
 {
-	while (attachment_find(&attachment, uri, uuid) && !attachment.served) {
-		log_line(
-			"the server of /dev/ublkb%u ended abnormally; writes that were not flushed may be lost",
-			attachment.number);
-		ublk_delete(attachment.number, attachment.token,
-			    &(struct error){});
-		attachment_remove(&attachment);
+	while (attachment_find(&attachment, name)) {
+		if (attachment.served && !attachment.stopping)
+			return true;
+		if (!attachment_await_end(&attachment)) {
+			log_line(
+				"the server of /dev/ublkb%u ended abnormally; writes that were not flushed may be lost",
+				attachment.number);
+			ublk_delete(attachment.number, attachment.token,
+				    &(struct error){});
+			attachment_remove(&attachment);
+		}
 		attachment_close(&attachment);
 	}
-	return attachment.served;
+	return false;
 }
 
 static int attach_here(const char *uri, struct error *error)
 {
+	char identity[ATTACHMENT_IDENTITY_SIZE];
 	sigset_t signals;
 	int result;
 
 	lock = attachments_lock(error);
 	if (lock < 0)
 		return lock;
-	if (find_served(uri, NULL))
+	if (find_served(uri))
 		return announce(error);
 	/* Before any thread starts, so that all of them inherit the mask. */
 	sigemptyset(&signals);
@@ -154,11 +164,12 @@ static int attach_here(const char *uri, struct error *error)
 	if (ublk_source_open(&queue.source, error))
 		return error->code;
 	/* Two devices for one disk would each cache it. */
-	if (find_served(uri, queue.source.info.uuid))
-		result = attachment_add_uri(&attachment, uri, error) ?:
+	attachment_identify(queue.source.device, identity);
+	if (find_served(identity))
+		result = attachment_add_name(&attachment, uri, error) ?:
 				 announce(error);
 	else
-		result = create(uri, &signals, error);
+		result = create(uri, identity, &signals, error);
 	slingstone_close(queue.source.device);
 	return result;
 }

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
@@ -10,8 +11,11 @@
 
 #include "cli/attachment.h"
 #include "control/json.h"
+#include "host/host.h"
 
-#define RECORD_PREFIX ATTACHMENT_FOLDER "/ublkb"
+#define RECORD_PREFIX ATTACHMENT_FOLDER "/attached-"
+/* A mode, so that the server never writes while a command adds a name. */
+#define STOPPING_MODE 0400
 
 char *attachment_absolute_uri(const char *text)
 {
@@ -25,6 +29,28 @@ char *attachment_absolute_uri(const char *text)
 		uri = NULL;
 	free(folder);
 	return uri;
+}
+
+void attachment_identify(struct slingstone_device *device,
+			 char identity[ATTACHMENT_IDENTITY_SIZE])
+{
+	struct address place = device->config.address;
+	char text[ADDRESS_TEXT], uuid[UUID_STR_LEN];
+	struct addrinfo *found;
+	struct stat status;
+
+	if (!*place.port && !stat(place.host, &status)) {
+		snprintf(place.host, sizeof(place.host), "%ju.%ju",
+			 (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
+	} else if (!address_resolve(&place, AF_UNSPEC, &found,
+				    &(struct error){})) {
+		address_from_socket(&place, found->ai_addr);
+		freeaddrinfo(found);
+	}
+	uuid_unparse_lower(device->info.uuid, uuid);
+	snprintf(identity, ATTACHMENT_IDENTITY_SIZE, "%s %.223s %u %.223s",
+		 uuid, address_format(&place, text), device->info.namespace_id,
+		 device->config.subsystem_nqn);
 }
 
 int attachments_lock(struct error *error)
@@ -49,37 +75,33 @@ static struct json_object *field(const struct attachment *attachment,
 
 static bool load(struct attachment *attachment, const char *path)
 {
-	*attachment = (struct attachment){
-		.number = atoi(path + strlen(RECORD_PREFIX)),
-		.fd = open(path, O_RDWR | O_CLOEXEC),
-	};
+	struct stat status;
+
+	*attachment =
+		(struct attachment){ .fd = open(path, O_RDWR | O_CLOEXEC) };
 	if (attachment->fd < 0)
 		return false;
 	attachment->record = json_object_from_fd(attachment->fd);
 	attachment->served = flock(attachment->fd, LOCK_SH | LOCK_NB);
+	attachment->stopping = !fstat(attachment->fd, &status) &&
+			       (status.st_mode & ACCESSPERMS) == STOPPING_MODE;
+	attachment->number = json_object_get_int(field(attachment, "number"));
 	attachment->server = json_object_get_int(field(attachment, "server"));
-	attachment->token = json_object_get_uint64(field(attachment, "token"));
+	attachment->token = strtoull(path + strlen(RECORD_PREFIX), NULL, 10);
 	return true;
 }
 
-static bool matches(const struct attachment *attachment, const char *name,
-		    const uuid_t uuid)
+static bool matches(const struct attachment *attachment, const char *name)
 {
-	const char *ours = json_object_get_string(field(attachment, "uuid"));
-	char text[UUID_STR_LEN];
+	char device[32];
 
-	snprintf(text, sizeof(text), "/dev/ublkb%u", attachment->number);
-	if (!strcmp(name, text) || !strcmp(name, text + strlen("/dev/")) ||
-	    json_object_object_get(field(attachment, "uris"), name))
-		return true;
-	if (!uuid || uuid_is_null(uuid) || !ours)
-		return false;
-	uuid_unparse_lower(uuid, text);
-	return !strcmp(ours, text);
+	snprintf(device, sizeof(device), "/dev/ublkb%u", attachment->number);
+	return !strcmp(name, device) ||
+	       !strcmp(name, device + strlen("/dev/")) ||
+	       json_object_object_get(field(attachment, "names"), name);
 }
 
-bool attachment_find(struct attachment *found, const char *name,
-		     const uuid_t uuid)
+bool attachment_find(struct attachment *found, const char *name)
 {
 	struct attachment candidate;
 	glob_t paths = {};
@@ -89,7 +111,7 @@ bool attachment_find(struct attachment *found, const char *name,
 	for (size_t i = 0; i < paths.gl_pathc && !found->served; i++) {
 		if (!load(&candidate, paths.gl_pathv[i]))
 			continue;
-		if (matches(&candidate, name, uuid)) {
+		if (matches(&candidate, name)) {
 			attachment_close(found);
 			*found = candidate;
 		} else {
@@ -102,40 +124,40 @@ bool attachment_find(struct attachment *found, const char *name,
 
 static char *path_of(const struct attachment *attachment, char path[64])
 {
-	snprintf(path, 64, RECORD_PREFIX "%u.json", attachment->number);
+	snprintf(path, 64, RECORD_PREFIX "%" PRIu64 ".json", attachment->token);
 	return path;
 }
 
-int attachment_create(struct attachment *attachment, const uuid_t uuid,
-		      struct error *error)
+int attachment_create(struct attachment *attachment, struct error *error)
 {
-	char path[64], text[UUID_STR_LEN];
+	char path[64];
 
-	/* One that is left names a device that has gone. */
-	attachment_remove(attachment);
 	attachment->fd = open(path_of(attachment, path),
-			      O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+			      O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	if (attachment->fd < 0 || flock(attachment->fd, LOCK_EX))
 		return fail_errno(error, "cannot create %s", path);
 	attachment->record = json_object_new_object();
-	uuid_unparse_lower(uuid, text);
-	put_text(attachment->record, "uuid", text);
+	put_number(attachment->record, "number", attachment->number);
 	put_number(attachment->record, "server", getpid());
-	put_number(attachment->record, "token", attachment->token);
-	put_object(attachment->record, "uris");
+	put_object(attachment->record, "names");
 	return 0;
 }
 
 /* In place, for the lock is on this very file. A record only grows. */
-int attachment_add_uri(struct attachment *attachment, const char *uri,
-		       struct error *error)
+int attachment_add_name(struct attachment *attachment, const char *name,
+			struct error *error)
 {
-	put_object(field(attachment, "uris"), uri);
+	put_object(field(attachment, "names"), name);
 	if (lseek(attachment->fd, 0, SEEK_SET) ||
 	    json_object_to_fd(attachment->fd, attachment->record, 0))
 		return fail_errno(error, "cannot write to %s",
 				  ATTACHMENT_FOLDER);
 	return 0;
+}
+
+void attachment_mark_stopping(struct attachment *attachment)
+{
+	fchmod(attachment->fd, STOPPING_MODE);
 }
 
 bool attachment_await_end(struct attachment *attachment)

@@ -12,6 +12,7 @@
 #include "frontend/ublk.h"
 
 #define IDENTIFY_PATIENCE_MS 3000
+#define RETRY_US 2000
 
 static const char help[] =
 	"Usage: slingstone detach URI|DEVICE\n"
@@ -27,29 +28,35 @@ static bool find_by_identity(struct attachment *attachment, const char *uri)
 	struct slingstone_options options = { sizeof(options), 1,
 					      IDENTIFY_PATIENCE_MS };
 	struct slingstone_device *device;
-	bool found;
+	char identity[ATTACHMENT_IDENTITY_SIZE];
 
 	if (slingstone_open(uri, &options, &device, NULL))
 		return false;
-	found = attachment_find(attachment, uri,
-				slingstone_get_info(device)->uuid);
+	attachment_identify(device, identity);
 	slingstone_close(device);
-	return found;
+	return attachment_find(attachment, identity);
 }
 
 static int stop_server(struct attachment *attachment, const char *device,
 		       struct error *error)
 {
-	int claim = open(device, O_RDONLY | O_EXCL | O_CLOEXEC);
+	/* Held until the device has gone, so that nobody mounts it meanwhile. */
+	int claim = open(device, O_RDONLY | O_EXCL | O_CLOEXEC), result = 0;
+	char listed[64];
 
 	if (claim < 0 && errno == EBUSY)
 		return fail(error, EBUSY, "%s is mounted or otherwise in use",
 			    device);
+	snprintf(listed, sizeof(listed), "/sys/block/ublkb%u",
+		 attachment->number);
+	if (attachment->server <= 0 ||
+	    (kill(attachment->server, SIGTERM) && errno != ESRCH))
+		result = fail_errno(error, "cannot stop the server of %s",
+				    device);
+	while (!result && claim >= 0 && !access(listed, F_OK))
+		usleep(RETRY_US);
 	close(claim);
-	if (attachment->server <= 0 || kill(attachment->server, SIGTERM))
-		return fail_errno(error, "cannot stop the server of %s",
-				  device);
-	return 0;
+	return result;
 }
 
 static int detach_found(struct attachment *attachment, struct error *error)
@@ -77,7 +84,7 @@ static int detach_named(const char *name, struct error *error)
 
 	if (lock < 0)
 		return lock;
-	if (attachment_find(&attachment, name, NULL) ||
+	if (attachment_find(&attachment, name) ||
 	    find_by_identity(&attachment, name))
 		result = detach_found(&attachment, error);
 	else

@@ -94,6 +94,8 @@ int main(int argc, char **argv)
 	/* Both are reported as errors instead. */
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
+	/* An endpoint has one peer, and queues for 1,024 do not fit Soft-RoCE. */
+	setenv("FI_UNIVERSE_SIZE", "16", false);
 	if (argc < 2) {
 		print_commands(stderr);
 		return EXIT_USAGE;

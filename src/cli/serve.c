@@ -286,6 +286,7 @@ static int serve(char **operands, struct error *error)
 
 	if (check_settings(error))
 		return error->code;
+	transports_prepare();
 	raise_limit(RLIMIT_NOFILE);
 	raise_limit(RLIMIT_MEMLOCK);
 	if (!settings.no_iaa)

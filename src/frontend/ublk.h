@@ -13,7 +13,7 @@
 #include <stdatomic.h>
 #include <sys/ioctl.h>
 
-#include "base/error.h"
+#include "proto/nvme.h"
 
 #define UBLK_DEPTH 64
 #define UBLK_MAX_TRANSFER (512 * KIB)
@@ -25,6 +25,7 @@
 struct ublk_io {
 	struct ublk_queue *queue;
 	int result;
+	unsigned int retries;
 	uint64_t writes_before; /* of a flush */
 	STAILQ_ENTRY(ublk_io) link;
 };
@@ -37,7 +38,9 @@ struct ublk_source {
 	unsigned int patience_s; /* after which I/O fails until it is back */
 	struct slingstone_device *device; /* or NULL */
 	struct slingstone_info info; /* as it was at first */
-	uint64_t lost_at, next_attempt;
+	char host_nqn[3 * NVME_NQN_FIELD]; /* escaped for a URI */
+	uint64_t lost_at; /* 0 once a request has been answered again */
+	uint64_t next_attempt;
 	struct error latest; /* why it is not back */
 };
 
@@ -54,7 +57,7 @@ struct ublk_queue {
 
 	pthread_t thread;
 	atomic_bool stopping; /* a target that is away is not waited for long */
-	bool write_failed; /* while stopping; read after the thread has ended */
+	atomic_bool write_failed; /* and nobody else has been told */
 };
 
 /* ublk_control.c. Fails, and says what to do, if the kernel has no ublk. */

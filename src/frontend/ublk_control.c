@@ -21,11 +21,12 @@
 
 static void load_driver(void)
 {
-	char *arguments[] = { "modprobe", "-q", "ublk_drv", NULL };
+	static const char *const arguments[] = { "modprobe", "-q", "ublk_drv",
+						 NULL };
 	pid_t child;
 
-	if (!posix_spawn(&child, "/sbin/modprobe", NULL, NULL, arguments,
-			 environ))
+	if (!posix_spawn(&child, "/sbin/modprobe", NULL, NULL,
+			 (char **)arguments, environ))
 		waitpid(child, NULL, 0);
 }
 
@@ -83,8 +84,11 @@ static int control(uint32_t operation, struct ublksrv_ctrl_cmd command,
 	close(fd);
 	if (result >= 0)
 		return 0;
-	return fail(error, -result, "cannot %s the ublk device: %s", what,
-		    strerror(-result));
+	return fail(error, -result, "cannot %s the ublk device: %s%s", what,
+		    strerror(-result),
+		    command.dev_id == ANY_DEVICE ?
+			    " (it takes Linux 6.4 or later)" :
+			    "");
 }
 
 static struct ublk_params describe(const struct slingstone_info *info)

@@ -19,6 +19,7 @@
 	roundup(UBLK_DEPTH * sizeof(struct ublksrv_io_desc), \
 		(size_t)getpagesize())
 #define PATIENCE_WHEN_STOPPING_S 5
+#define MAX_RETRIES 5 /* of data that was damaged in transit */
 #define POLL_SLICE_NS (100 * NS_PER_US)
 
 static unsigned int tag_of(const struct ublk_io *io)
@@ -61,7 +62,9 @@ static void commit(struct ublk_io *io, int result)
 			MAX(queue->flushed_writes, io->writes_before);
 	else if (operation != UBLK_IO_OP_READ && !result)
 		queue->writes += !(request->op_flags & UBLK_IO_F_FUA);
-	else if (operation == UBLK_IO_OP_WRITE && queue->stopping)
+	else if ((operation == UBLK_IO_OP_WRITE ||
+		  operation == UBLK_IO_OP_WRITE_ZEROES) &&
+		 result != -EOPNOTSUPP && queue->stopping)
 		queue->write_failed = true;
 	if (!result &&
 	    (operation == UBLK_IO_OP_READ || operation == UBLK_IO_OP_WRITE))
@@ -147,10 +150,13 @@ static void settle(struct ublk_queue *queue, bool lost)
 
 	while ((io = STAILQ_FIRST(&queue->finished))) {
 		STAILQ_REMOVE_HEAD(&queue->finished, link);
-		if (io->result && lost)
+		if (io->result && (lost || (io->result == -EBADMSG &&
+					    io->retries++ < MAX_RETRIES))) {
 			STAILQ_INSERT_TAIL(&queue->waiting, io, link);
-		else
-			commit(io, io->result);
+			continue;
+		}
+		queue->source.lost_at = 0;
+		commit(io, io->result);
 	}
 	if (lost)
 		ublk_source_lose(&queue->source);
@@ -163,15 +169,22 @@ static void register_buffers(struct ublk_queue *queue)
 			    SLINGSTONE_HOST_MEMORY, 0);
 }
 
+static bool is_out_of_patience(const struct ublk_queue *queue)
+{
+	const struct ublk_source *source = &queue->source;
+	uint64_t patience_s = source->patience_s;
+
+	if (queue->stopping)
+		patience_s = MIN(patience_s, PATIENCE_WHEN_STOPPING_S);
+	return now_ns() > source->lost_at + patience_s * NS_PER_S;
+}
+
 /* Returns whether it has given up. */
 static bool regain_or_give_up(struct ublk_queue *queue)
 {
 	struct ublk_source *source = &queue->source;
-	uint64_t patience_s = queue->stopping ? MIN(PATIENCE_WHEN_STOPPING_S,
-						    source->patience_s) :
-						source->patience_s;
+	bool expired = is_out_of_patience(queue);
 	struct ublk_io *io;
-	bool expired = now_ns() > source->lost_at + patience_s * NS_PER_S;
 
 	/* Once it has expired, failing is not slowed down by the attempts. */
 	if ((!expired || now_ns() > source->next_attempt) &&
@@ -195,6 +208,7 @@ static void take_requests(struct ublk_queue *queue)
 	while (!io_uring_peek_cqe(&queue->ring, &cqe)) {
 		struct ublk_io *io = io_uring_cqe_get_data(cqe);
 
+		io->retries = 0;
 		if (cqe->res == UBLK_IO_RES_OK)
 			STAILQ_INSERT_TAIL(&queue->waiting, io, link);
 		else

@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "frontend/ublk.h"
+#include "host/host.h"
 
 #define RETRY_NS (250 * NS_PER_MS)
 
@@ -21,9 +22,13 @@ static int connect_to(const char *uri, struct slingstone_device **device,
 
 int ublk_source_open(struct ublk_source *source, struct error *error)
 {
+	char *end = source->host_nqn;
+
 	if (connect_to(source->uri, &source->device, error))
 		return error->code;
 	source->info = *slingstone_get_info(source->device);
+	for (const char *c = source->device->config.host_nqn; *c; c++)
+		end += sprintf(end, strchr("%&", *c) ? "%%%02X" : "%c", *c);
 	return 0;
 }
 
@@ -32,7 +37,11 @@ void ublk_source_lose(struct ublk_source *source)
 	log_line("lost the target: %s", slingstone_error(source->device));
 	slingstone_close(source->device);
 	source->device = NULL;
-	source->lost_at = now_ns();
+	/* A connection that got nothing done was no recovery. */
+	if (source->lost_at)
+		source->next_attempt = now_ns() + RETRY_NS;
+	else
+		source->lost_at = now_ns();
 }
 
 /* Replaying writes on any other disk would destroy its data. */
@@ -55,10 +64,10 @@ static int reopen(struct ublk_source *source, struct error *error)
 {
 	char *uri;
 
-	/* Which namespace is the first can change. */
-	if (asprintf(&uri, "%s%cnsid=%u", source->uri,
+	/* Their defaults can change, and the target's fence goes by the name. */
+	if (asprintf(&uri, "%s%cnsid=%u&hostnqn=%s", source->uri,
 		     strchr(source->uri, '?') ? '&' : '?',
-		     source->info.namespace_id) < 0)
+		     source->info.namespace_id, source->host_nqn) < 0)
 		return fail_memory(error);
 	if (!connect_to(uri, &source->device, error) &&
 	    check_same(&source->info, slingstone_get_info(source->device),

@@ -64,29 +64,48 @@ static struct window_identity owner_of(struct window *window,
 	return owner;
 }
 
+/*
+ * Another boot of our machine has ended, unless two guests share an identity.
+ * So its channels are taken only for want of others, and never if it is the
+ * target's.
+ */
+static bool is_earlier_boot(struct window *window,
+			    const struct window_identity *owner)
+{
+	return owner->machine == window->identity.machine &&
+	       owner->boot != window->identity.boot &&
+	       owner->boot != window_load(&window_header(window)->target.boot);
+}
+
 /* With the channel's lock, which a living owner on this machine would hold. */
-static void release_if_abandoned(struct window *window,
-				 struct window_channel *channel)
+static bool release_if_abandoned(struct window *window,
+				 struct window_channel *channel, bool full)
 {
 	const struct window_identity *us = &window->identity;
 	uint64_t granted = window_load(&channel->granted);
 	struct window_identity owner = owner_of(window, channel);
+	bool gone = (owner.boot == us->boot && owner.file == us->file) ||
+		    (full && is_earlier_boot(window, &owner));
 
-	if (granted && (owner.boot == us->boot ? owner.file == us->file :
-						 owner.machine == us->machine))
+	if (granted && gone)
 		window_publish(window, &channel->released, granted);
+	return granted && gone;
 }
 
 /* All of them, so that no dead predecessor's write runs after one of ours. */
-static void release_abandoned(struct window *window)
+static bool release_abandoned(struct window *window, bool full)
 {
+	bool any = false;
+
 	for (unsigned int i = 0; i < window->channel_count; i++) {
-		if (!window_load(&window_channel(window, i)->granted) ||
-		    !window_lock(window, i))
+		struct window_channel *channel = window_channel(window, i);
+
+		if (!window_load(&channel->granted) || !window_lock(window, i))
 			continue;
-		release_if_abandoned(window, window_channel(window, i));
+		any |= release_if_abandoned(window, channel, full);
 		window_unlock(window, i);
 	}
+	return any;
 }
 
 /* Returns whether the channel is ours. If not, it is not left claimed. */
@@ -125,7 +144,6 @@ static bool try_channel(struct bar_connection *connection, unsigned int index,
 
 	if (!window_lock(window, index))
 		return false;
-	release_if_abandoned(window, channel);
 	granted = window_load(&channel->granted);
 	if (!granted && ask(window, channel, generation, deadline)) {
 		connection->index = index;
@@ -145,7 +163,7 @@ int bar_claim(struct bar_connection *connection, const struct host_queue *queue,
 	uint64_t deadline =
 		now_ns() + host_connect_patience_ms(queue->config) * NS_PER_MS;
 
-	release_abandoned(window);
+	release_abandoned(window, false);
 	while (now_ns() < deadline) {
 		bool again = false;
 
@@ -156,7 +174,7 @@ int bar_claim(struct bar_connection *connection, const struct host_queue *queue,
 		}
 		if (bar_check_target(window, error))
 			return error->code;
-		if (!again)
+		if (!again && !release_abandoned(window, true))
 			return fail(
 				error, EBUSY,
 				"the window has room for %u hosts, and is full",

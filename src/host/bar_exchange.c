@@ -8,6 +8,7 @@
 #define POLLS_PER_TARGET_CHECK 16384
 /* An idle poll looks this often, to spend its time on the ring. */
 #define LOOKS_PER_POLL 128
+#define CLOSED "the target closed the connection"
 
 void bar_submit(struct host_queue *queue, struct host_request *request)
 {
@@ -137,15 +138,19 @@ static int take_completion(struct host_queue *queue, struct error *error)
 	return 0;
 }
 
+static bool is_closed(const struct bar_connection *connection)
+{
+	const struct window_channel *channel = connection->channel;
+
+	return window_load(&channel->closed) == connection->generation ||
+	       window_load(&channel->granted) != connection->generation;
+}
+
 static int check_channel(struct bar_connection *connection, struct error *error)
 {
-	struct window_channel *channel = connection->channel;
-
-	if (window_load(&channel->closed) == connection->generation ||
-	    window_load(&channel->granted) != connection->generation ||
+	if (is_closed(connection) ||
 	    bar_check_target(&connection->window, error))
-		return fail(error, ECONNRESET,
-			    "the target closed the connection");
+		return fail(error, ECONNRESET, CLOSED);
 	return 0;
 }
 
@@ -155,6 +160,9 @@ int bar_progress(struct host_queue *queue, int timeout_ms, struct error *error)
 	struct timespec nap;
 	int looks = connection->window.device ? 1 : LOOKS_PER_POLL, alive = 0;
 
+	/* The channel's data may be another host's by now. */
+	if (!STAILQ_EMPTY(&connection->unsent) && is_closed(connection))
+		return fail(error, ECONNRESET, CLOSED);
 	send_unsent(queue);
 	while (has_completion(connection, alive ? 1 : looks)) {
 		if (take_completion(queue, error))

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The initiator's ofi:// connection, and the buffers registered with it. */
 #include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <stdlib.h>
 
@@ -73,6 +75,9 @@ static int greet(struct ofi_connection *connection)
 	     fabric_meet(&link->fabric, &theirs,
 			 *config->fabric.domain ? NULL : &peer)))
 		return link->error.code;
+	/* The target stops to wait for the acknowledgement of its probes. */
+	setsockopt(link->socket, IPPROTO_TCP, TCP_QUICKACK, &(int){ 1 },
+		   sizeof(int));
 	return link_start(link);
 }
 

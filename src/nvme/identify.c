@@ -123,8 +123,10 @@ enum nvme_status nvme_identify(struct nvme_request *request)
 		if (!id || id > subsystem->config.max_namespaces)
 			return NVME_INVALID_NAMESPACE;
 		/* Zeroes say that the ID is not in use. */
-		if (ns)
-			describe_namespace(ns, request->data);
+		if (!ns)
+			return NVME_SUCCESS;
+		describe_namespace(ns, request->data);
+		controller->replaced[id] = false;
 		return NVME_SUCCESS;
 	case NVME_IDENTIFY_ACTIVE_LIST:
 		if (id >= NVME_ALL_NAMESPACES - 1)

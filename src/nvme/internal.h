@@ -67,6 +67,8 @@ struct nvme_controller {
 	/* For any of its queues, without the lock. */
 	_Atomic uint64_t last_heard;
 	atomic_bool write_through;
+	/* By ID: now another disk, which the host has yet to identify. */
+	atomic_bool replaced[NVME_MAX_NAMESPACES + 1];
 
 	TAILQ_ENTRY(nvme_controller) link;
 	TAILQ_HEAD(, nvme_queue) queues;

@@ -224,7 +224,7 @@ enum nvme_status nvme_run_io(struct nvme_request *request)
 	if (command->opcode == NVME_FLUSH &&
 	    command->nsid == NVME_ALL_NAMESPACES)
 		return nvme_flush_all(request, NULL);
-	if (!ns)
+	if (!ns || request->queue->controller->replaced[command->nsid])
 		return NVME_INVALID_NAMESPACE;
 
 	request->next_step = NULL;

@@ -148,6 +148,20 @@ static int choose_id(struct nvme_subsystem *subsystem, uint32_t *id,
 	return 0;
 }
 
+/* A host that has not looked again would write to the wrong disk. */
+static void note_replacement_locked(struct nvme_subsystem *subsystem,
+				    const struct nvme_namespace_config *config)
+{
+	uint8_t *latest = subsystem->latest_uuids[config->id - 1];
+	struct nvme_controller *controller;
+
+	if (!uuid_is_null(latest) && uuid_compare(latest, config->uuid)) {
+		TAILQ_FOREACH(controller, &subsystem->controllers, link)
+			controller->replaced[config->id] = true;
+	}
+	uuid_copy(latest, config->uuid);
+}
+
 static struct nvme_namespace *allocate(struct nvme_target *target)
 {
 	struct nvme_namespace *ns = calloc(1, sizeof(*ns));
@@ -193,6 +207,7 @@ nvme_namespace_add(struct nvme_subsystem *subsystem, struct volume *volume,
 	volume->claimed = true;
 
 	nvme_lock(target);
+	note_replacement_locked(subsystem, &settled);
 	subsystem->namespaces[settled.id - 1] = ns;
 	announce_locked(subsystem, settled.id);
 	nvme_unlock(target);

@@ -87,6 +87,7 @@ struct nvme_subsystem {
 	TAILQ_HEAD(, nvme_listener) listeners;
 	/* By ID less one. Poll groups read these without the lock. */
 	_Atomic(struct nvme_namespace *) namespaces[NVME_MAX_NAMESPACES];
+	uuid_t latest_uuids[NVME_MAX_NAMESPACES]; /* likewise; control thread */
 	TAILQ_ENTRY(nvme_subsystem) link;
 
 	/* Poll groups change these, so everyone needs the lock. */

@@ -74,7 +74,7 @@ struct fabric {
 	bool shares_memory;
 	atomic_uint *turn; /* or NULL */
 	char turn_name[32];
-	size_t longest_message;
+	size_t longest_message, longest_batch;
 	size_t inject_size; /* longer messages take a slower path */
 	LIST_HEAD(, fabric_region) regions;
 	/* Apart, so that a full transmit queue never holds up a receive. */

@@ -89,6 +89,9 @@ int fabric_open(struct fabric *fabric, const struct fabric_options *options,
 			fabric_check(error, open_endpoint(fabric),
 				     "cannot open an endpoint");
 	fabric_restore_signals(&saved);
+	if (result == -EINVAL && fabric_is(fabric->info, "verbs"))
+		return fail_within(
+			error, "the provider verbs (try FI_UNIVERSE_SIZE=16)");
 	if (result)
 		return fail_within(error, "the provider %s",
 				   fabric->info->fabric_attr->prov_name);

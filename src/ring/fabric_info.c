@@ -188,6 +188,10 @@ int fabric_choose(struct fabric *fabric, const struct fabric_options *options,
 	cautious = reads_are_unsafe(fabric->info->fabric_attr->prov_name);
 	fabric->has_rma_reads = fabric->has_rma && !cautious;
 	fabric->longest_message = cautious ? RING_PIECE : SIZE_MAX;
+	/* On cxi the peer must fetch a longer one, and closing waits for that. */
+	fabric->longest_batch = cautious || fabric_is(fabric->info, "cxi") ?
+					RING_PIECE :
+					RING_BATCH_SIZE;
 	fabric->shares_memory = fabric_is(fabric->info, "shm") ||
 				fabric_is(fabric->info, "lnx");
 	fabric->inject_size = fabric->info->tx_attr->inject_size;

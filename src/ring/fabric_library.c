@@ -33,7 +33,7 @@ void fabric_restore_signals(const struct saved_signals *saved)
 
 #define FIND(library, name) (libfabric.name = dlsym(library, "fi_" #name))
 
-static void load(void)
+static void open_library(void)
 {
 	struct fi_info *providers = NULL;
 	struct saved_signals saved;
@@ -59,7 +59,7 @@ int fabric_load(struct error *error)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-	pthread_once(&once, load);
+	pthread_once(&once, open_library);
 	if (load_error.code)
 		*error = load_error;
 	return load_error.code;

@@ -47,13 +47,13 @@ int link_write_socket(struct link *link, const void *bytes, size_t size)
 
 int link_check_socket(struct link *link)
 {
-	char byte;
+	char probes[256];
 
-	if (link_read_socket(link, &byte, 1) && !link->error.code)
-		fail(&link->error, EPROTO, "stray bytes came on the socket");
+	link_read_socket(link, probes, sizeof(probes));
 	return link->error.code;
 }
 
+/* To receive: the peer may send longer batches than we do. */
 static size_t batch_size(const struct link *link)
 {
 	return MIN(RING_BATCH_SIZE, link->fabric.longest_message);
@@ -135,7 +135,8 @@ void *link_reserve(struct link *link, uint32_t data_length)
 	struct link_batch *batch = &link->sends[link->filling];
 	size_t span = ring_span(data_length);
 
-	if (!link_on_fabric(link) || batch->op.length + span > batch_size(link))
+	if (!link_on_fabric(link) ||
+	    batch->op.length + span > link->fabric.longest_batch)
 		link_flush(link);
 	batch = &link->sends[link->filling];
 	if (batch->in_flight || link->error.code)

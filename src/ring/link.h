@@ -62,7 +62,7 @@ void *link_reserve(struct link *link, uint32_t data_length);
 void link_flush(struct link *link);
 /* Returns whether anything moved. */
 bool link_poll(struct link *link);
-/* Fails if the peer has closed the socket. */
+/* Fails if the peer has closed the socket. Bytes on it mean nothing. */
 int link_check_socket(struct link *link);
 /* Revokes every key, then closes the socket, which tells the peer so. */
 void link_close(struct link *link);

@@ -138,7 +138,7 @@ void window_write(void *to, const void *from, size_t length)
 	}
 	if (length) {
 		memcpy(&half, bytes, sizeof(half));
-		*(volatile uint32_t *)words = half;
+		__atomic_store_n((uint32_t *)words, half, __ATOMIC_RELAXED);
 	}
 }
 
@@ -153,7 +153,8 @@ void window_read(void *to, const void *from, size_t length)
 		to = mempcpy(to, &word, sizeof(word));
 	}
 	if (length) {
-		half = *(const volatile uint32_t *)words;
+		half = __atomic_load_n((const uint32_t *)words,
+				       __ATOMIC_RELAXED);
 		memcpy(to, &half, sizeof(half));
 	}
 }

@@ -56,14 +56,15 @@ static inline struct window_channel *window_channel(const struct window *window,
 	return (struct window_channel *)(window_header(window) + 1) + index;
 }
 
+/* Each is one plain access, which the compiler neither splits nor repeats. */
 static inline uint64_t window_load(const uint64_t *word)
 {
-	return *(const volatile uint64_t *)word;
+	return __atomic_load_n(word, __ATOMIC_RELAXED);
 }
 
 static inline void window_store(uint64_t *word, uint64_t value)
 {
-	*(volatile uint64_t *)word = value;
+	__atomic_store_n(word, value, __ATOMIC_RELAXED);
 }
 
 /*

@@ -14,6 +14,11 @@ const struct nvme_transport *const transport_table[] = {
 
 static_assert(ARRAY_SIZE(transport_table) <= NVME_MAX_TRANSPORTS + 1, "fits");
 
+void transports_prepare(void)
+{
+	bar_install_guard();
+}
+
 void transports_prepare_exit(void)
 {
 #ifdef HAVE_LIBFABRIC

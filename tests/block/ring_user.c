@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
  * What an application relies on of its buffers. Arguments: "buffers URI",
- * "device_memory URI" or "abandon URI TARGET_PID ROUNDS".
+ * "device_memory URI", "partition URI" (in a network namespace of its own) or
+ * "abandon URI TARGET_PID ROUNDS".
  */
 #include <errno.h>
 #include <signal.h>
@@ -192,11 +193,38 @@ static void abandon_once(bool allocated)
 	slingstone_close(device);
 }
 
+/* The network fails under a write, and takes our reset with it. */
+static void partition(void)
+{
+	static char old[4096] = "old", new[4096] = "new", stored[4096];
+	int result = 1;
+
+	connect_within(1000);
+	transfer(false, stored, 0, sizeof(stored));
+	CHECK(!system("ip link set lo down"));
+	CHECK(!slingstone_write(device, old, 0, sizeof(old), 0, store,
+				&result));
+	CHECK(slingstone_poll(device, -1) < 0 && result < 0);
+	slingstone_close(device);
+	CHECK(!system("ip link set lo up"));
+	connect_within(0);
+	transfer(true, new, 0, sizeof(new));
+	/* Until the kernel has given up sending what we abandoned. */
+	while (!system("ss -Htn state fin-wait-1 | grep -q ."))
+		usleep(50000);
+	usleep(200000);
+	transfer(false, stored, 0, sizeof(stored));
+	CHECK(!strcmp(stored, "new"));
+	slingstone_close(device);
+}
+
 int main(int argc, char **argv)
 {
 	uri = argv[2];
 	if (!strcmp(argv[1], "buffers")) {
 		buffers();
+	} else if (!strcmp(argv[1], "partition")) {
+		partition();
 	} else if (!strcmp(argv[1], "device_memory")) {
 		device_memory();
 	} else {

@@ -77,6 +77,7 @@ def test_ext4_and_fio_ride_out_restarts(ublk, provider):
         side(SOFT_ROCE)
     pair.serve(f"--nqn {NQN} --volume file:/export/disk,size=128M --state"
                f" /export/state --listen ofi://$SERVER?provider={provider}")
+    pair.client("rm -f /run/slingstone/*.log")
     assert slingstone(pair.client, f"attach {OFI}") == "/dev/ublkb0"
     load = verified_load(pair.client)
     for signal in "KILL", "TERM":
@@ -98,7 +99,8 @@ def test_verbs_carries_every_size(pair, guests, version):
     if version == "2":
         shutil.copytree(newer_libfabric(), guests.share / "lib", symlinks=True,
                         dirs_exist_ok=True)
-        prefix = f"env LD_LIBRARY_PATH=/share/lib {prefix}"
+        prefix = ("env RDMAV_DRIVERS=/share/lib/libibverbs/librxe"
+                  f" LD_LIBRARY_PATH=/share/lib {prefix}")
     for side in pair.rig.sides:
         side(SOFT_ROCE)
     pair.job = pair.server.start(
@@ -155,7 +157,7 @@ def test_attach_and_detach_can_be_repeated(ublk):
                        more="--listen tcp://$SERVER:4421")
     assert client(f"""
         for _ in 1 2 3; do /share/slingstone attach {OFI} & done; wait
-        /share/slingstone attach {tcp}
+        /share/slingstone attach ofi://192.0.2.1:4420/{NQN}?nsid=1
         /share/slingstone attach {tcp}?nsid=2
         blockdev --getss --getro --getsize64 /dev/ublkb0 /dev/ublkb1
         """).split() == [*["/dev/ublkb0"] * 4, "/dev/ublkb1",
@@ -166,10 +168,23 @@ def test_attach_and_detach_can_be_repeated(ublk):
         blkdiscard -z -o 8192 -l 65536 /dev/ublkb0
         dd if=/dev/zero of=/run/data bs=4k seek=2 count=16 conv=notrunc
         /share/slingstone detach /dev/ublkb1
-        /share/slingstone detach {OFI}?nsid=1
+        /share/slingstone detach {OFI}/
         /share/slingstone copy --size 1M {tcp} - | cmp - /run/data""")
     for name in OFI, "/dev/ublkb0":
         assert "is not attached" in slingstone(client, f"detach {name}")
+
+    # The same options give another server's disk the same UUID.
+    twin = client.start(f"exec /share/slingstone serve --nqn {NQN} --volume"
+                        " mem:8M --listen tcp://127.0.0.1")
+    pair.rig.await_output(twin, "nvme connect")
+    assert client(f"""
+        for uri in {tcp} tcp://127.0.0.1/{NQN}; do
+            /share/slingstone attach $uri
+        done
+        /share/slingstone detach ublkb0; /share/slingstone detach ublkb1
+        pkill -f '^/share/slingstone serve'
+        """).split() == ["/dev/ublkb0", "/dev/ublkb1"]
+    pair.rig.finish(twin)
 
     for command, fails in ("attach", False), ("detach", True):
         slingstone(client, f"attach {tcp}")
@@ -194,6 +209,12 @@ def test_a_target_that_stays_away_or_comes_back_changed(ublk):
     pair.serve_volumes("file:/export/one,size=1M")
     client.until(write)
     pair.stop()
+    assert "may be lost" in slingstone(client, f"detach {OFI}", fails=True)
+
+    pair.serve_volumes("file:/export/one,size=1M")
+    slingstone(client, f"attach --patience 0 {OFI}")
+    pair.stop()
+    client(write.replace("oflag=direct", "status=none"))
     assert "may be lost" in slingstone(client, f"detach {OFI}", fails=True)
 
     pair.serve_volumes("file:/export/one,size=1M")

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import nvme_peer as nvme
 from nvme_peer import DISCOVERY, HOST, NQN, Controller, Queue
 from programs import RpcError, refusal, slingstone
 
@@ -51,7 +52,7 @@ def test_building_and_taking_down(start):
     [seen] = target.rpc("nvmf_subsystem_get_controllers", nqn=OTHER)
     assert (seen["hostnqn"], seen["num_io_qpairs"]) == (HOST, 1)
     assert {each["trtype"] for each in target.rpc("nvmf_get_transports")} == {
-        "TCP", "RDMA"}
+        "TCP", "RDMA", "OFI", "BAR"}
 
     target.rpc("nvmf_delete_subsystem", nqn=OTHER)
     assert queue.closed() and controller.closed()
@@ -285,3 +286,21 @@ def test_the_rpc_command(target):
                                 '{"name": "x"}', run=refusal)
     assert "not JSON" in rpc("rpc.sock", "bdev_resize", "{name", run=refusal)
     assert "cannot reach" in rpc("absent", "rpc_get_methods", run=refusal)
+
+
+def test_a_reused_namespace_id_takes_no_writes_meant_for_the_old_disk(target):
+    def put_in_place(volume):
+        target.rpc("nvmf_subsystem_remove_ns", nqn=NQN, nsid=1)
+        target.rpc("nvmf_subsystem_add_ns", nqn=NQN,
+                   namespace={"bdev_name": volume})
+
+    controller = target.controller()
+    queue = controller.io()
+    target.rpc("bdev_malloc_create", name="other", num_blocks=8)
+    put_in_place("mem0")
+    queue.write(0, b"x" * 512)
+    put_in_place("other")
+    assert queue.call(nvme.WRITE, 1, nvme.blocks(0, 1),
+                      b"x" * 512).status == 0x0b
+    controller.identify(0, 1)
+    assert queue.read(0, 1) == bytes(512)

@@ -3,6 +3,7 @@
 import os
 import random
 import resource
+import socket
 import struct
 
 import pytest
@@ -183,3 +184,19 @@ def test_a_failed_write_is_reported(serve, tmp_path):
     queue = target.controller().io()
     assert queue.call(WRITE, 1, blocks(120, 16), bytes(8192)).status == 0x81
     until(lambda: "I/O failed: File too large" in target.log)
+
+
+@pytest.mark.parametrize("kind", ["file", "packed"])
+def test_reads_go_on_during_a_vast_discard(serve, kind):
+    queue, data = serve(f"{kind}:disk,size=1T").controller().io(), b"k" * 512
+    for block in 0, 2 ** 30, 2 ** 31 - 1:
+        queue.write(block, data)
+    # Corked, so that the target gets both at once.
+    queue.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)
+    discard = queue.start(nvme.DSM, 1, [0, 4], inline=True,
+                          data=struct.pack("<IIQ", 0, 2 ** 31 - 128, 128))
+    read = queue.start(nvme.READ, 1, nvme.blocks(0, 1), length=512)
+    queue.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 0)
+    assert queue.finish(read).data == data and discard not in queue.answers
+    assert queue.finish(discard).status == 0
+    assert queue.read(2 ** 30, 1) == bytes(512)

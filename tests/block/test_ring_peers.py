@@ -153,10 +153,15 @@ def test_a_channel_stays_its_owners_until_it_lets_go(bar, serve, tmp_path):
     still_serves(bar.uri)
 
 
-def test_a_rebooted_machine_gets_its_channels_back(bar):
+def test_a_rebooted_machine_gets_its_channels_back_if_it_needs_them(bar):
     ours = bar.window.words[4]
-    for lane in range(2):
-        bar.window.controller(lane, machine=ours, boot=1)
+    twin, _ = bar.window.controller(0, machine=ours, boot=1)
+    still_serves(bar.uri)
+    assert twin.call(nvme.KEEP_ALIVE) == 0
+    until(lambda: not any(bar.window.words[
+        (4096 + index * rings.CHANNEL + rings.GRANTED) // 8]
+        for index in (2, 3)))
+    bar.window.controller(1, machine=ours, boot=1)
     still_serves(bar.uri)
 
 
@@ -179,7 +184,7 @@ def test_ways_to_name_a_window(bar, tmp_path):
 def test_a_host_refuses_a_forged_completion(bar):
     words, at = bar.window.words, (4096 + rings.CHANNEL) // 8
     with subprocess.Popen([sanitized() / "slingstone", "perf", bar.uri,
-                           "--seconds", "600"], stderr=subprocess.PIPE) as host:
+                           "--seconds", "99"], stderr=subprocess.PIPE) as host:
         until(lambda: words[at + rings.RECORDS // 8 + 7] > 1)
         bar.process.send_signal(signal.SIGSTOP)
         os.waitid(os.P_PID, bar.process.pid, os.WSTOPPED | os.WNOWAIT)
@@ -224,7 +229,7 @@ def test_bad_commands(ofi):
     def connected():
         peer = Socket(ofi.port)
         assert not peer.greet(flags=rings.ON_SOCKET)
-        assert peer.call(nvme.FABRICS, 1, [0, 1], data=nvme.connect_data()) == 0
+        assert not peer.call(nvme.FABRICS, 1, [0, 1], data=nvme.connect_data())
         assert peer.call(nvme.FABRICS, 0, [0, nvme.CC, 0x460001]) == 0
         return peer
 

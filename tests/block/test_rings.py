@@ -101,8 +101,9 @@ def test_copy_and_perf(ring, name, tmp_path):
     slingstone("copy", served.uri, tmp_path / "out")
     assert (tmp_path / "out").read_bytes() == data.ljust(4 * MIB, b"\0")
     before = served.operations()
-    report = json.loads(slingstone("perf", served.uri, "--depth", 255, "--rw",
-                                   "randrw", "--seconds", 0.1, "--json").stdout)
+    report = json.loads(slingstone(
+        "perf", served.uri, "--depth", 255, "--rw", "randrw", "--seconds", 0.1,
+        "--json").stdout)
     assert served.operations() == before + report["ios"]
 
 
@@ -171,6 +172,22 @@ def test_a_frozen_host_is_evicted_and_does_not_hold_up_the_end(ring, name):
         assert host.returncode == 1, complaint
 
 
+@pytest.mark.parametrize("name", ["tcp-1", "tcp-2"])
+def test_an_abandoned_write_never_lands_on_a_newer_one(name):
+    if subprocess.run(["unshare", "-rn", "true"]).returncode:
+        pytest.skip("this user cannot make a network namespace")
+    listen, environment = way(name)
+    succeeds(subprocess.Popen(["unshare", "-rn", "bash", "-ec", f"""
+        ip link set lo up
+        exec 3< <(exec {sanitized()}/slingstone serve --nqn {NQN} \\
+            --volume mem:1M --listen '{listen}')
+        trap "kill $!" EXIT
+        read -ru 3 _ _ uri
+        {sanitized()}/tests/block/ring_user partition $uri
+        """], env=environment, stderr=subprocess.PIPE, text=True))
+
+
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["shm-2", "lnx-2"])
 def test_an_evicted_host_cannot_write_into_anothers_buffer(ring, name):
     """Over shm, the host's own process copies to and from our buffers."""

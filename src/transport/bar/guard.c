@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include <errno.h>
-#include <pthread.h>
 #include <signal.h>
 #include <sys/mman.h>
 
 #include "transport/bar/bar.h"
+#include "transport/table.h"
 
 /* The handler reads these, and so never follows a pointer that may be stale. */
 static struct guarded {
@@ -36,7 +36,8 @@ static void bus_error(int number, siginfo_t *info, void *unused)
 	raise(SIGBUS);
 }
 
-static void install(void)
+/* Before any libfabric call, around which handlers are saved and restored. */
+void bar_install_guard(void)
 {
 	struct sigaction action = { .sa_sigaction = bus_error,
 				    .sa_flags = SA_SIGINFO };
@@ -46,9 +47,6 @@ static void install(void)
 
 int bar_guard(struct bar_port *bar, struct error *error)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-	pthread_once(&once, install);
 	for (size_t i = 0; i < ARRAY_SIZE(guarded); i++) {
 		struct bar_port *none = NULL;
 

@@ -35,6 +35,7 @@ struct ofi_queue {
 	struct ofi_terms terms;
 	struct ring_greeting hello;
 	bool greeted;
+	bool in_doubt; /* whether its host still has it open */
 	struct link link;
 	struct watch socket_watch, fabric_watch;
 	struct pacer pacer; /* on a fabric */

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* A queue's socket and endpoint: watching, polling and closing them. */
 #include <errno.h>
+#include <linux/sockios.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "transport/ofi/ofi.h"
@@ -30,11 +32,28 @@ static void close_if_failed(struct ofi_queue *queue)
 						       error->text);
 }
 
+static bool still_in_doubt(struct ofi_queue *queue)
+{
+	int unacknowledged = 1;
+
+	if (!queue->in_doubt)
+		return false;
+	ioctl(queue->link.socket, SIOCOUTQ, &unacknowledged);
+	/* Afterwards, since a reset may also empty the socket. */
+	queue->in_doubt = link_check_socket(&queue->link) || unacknowledged;
+	if (!queue->in_doubt) {
+		loop_rewatch(queue->base.loop, &queue->fabric_watch, EPOLLIN);
+		pacer_rouse(&queue->pacer);
+	}
+	close_if_failed(queue);
+	return queue->in_doubt;
+}
+
 static bool serve(struct ofi_queue *queue)
 {
 	bool worked;
 
-	if (queue->base.closing)
+	if (queue->base.closing || still_in_doubt(queue))
 		return false;
 	worked = link_poll(&queue->link);
 	ofi_send_records(queue);
@@ -55,8 +74,11 @@ static bool is_exposed(const struct ofi_queue *queue)
 static uint64_t prepare_nap(struct pacer *pacer)
 {
 	struct ofi_queue *queue = container_of(pacer, struct ofi_queue, pacer);
-	enum fabric_rest how = fabric_prepare_rest(&queue->link.fabric);
+	enum fabric_rest how;
 
+	if (queue->in_doubt)
+		return PACER_USUAL_NAP_NS;
+	how = fabric_prepare_rest(&queue->link.fabric);
 	if (how == FABRIC_KEEP_POLLING ||
 	    (is_exposed(queue) &&
 	     loop_now(pacer->loop) <
@@ -118,15 +140,26 @@ static void socket_ready(struct watch *watch, uint32_t events)
 	close_if_failed(queue);
 }
 
+/*
+ * A host that has given up may have left commands in the fabric, which deliver
+ * themselves later, and its reset may have been lost. So nothing more is taken
+ * from the fabric until its machine has acknowledged a byte on the socket.
+ */
 static void queue_catch_up(struct nvme_queue *base)
 {
 	struct ofi_queue *queue = to_ofi_queue(base);
 
-	/* If the host has let go, what the fabric still holds never runs. */
-	if (link_on_fabric(&queue->link))
-		link_check_socket(&queue->link);
-	for (int i = 0; i < NVME_MAX_DEPTH && serve(queue); i++)
-		;
+	if (!link_on_fabric(&queue->link)) {
+		for (int i = 0; i < NVME_MAX_DEPTH && serve(queue); i++)
+			;
+		return;
+	}
+	/* Its descriptor would stay ready, and keep the thread awake. */
+	loop_rewatch(base->loop, &queue->fabric_watch, 0);
+	queue->in_doubt = true;
+	link_write_socket(&queue->link, "", 1);
+	close_if_failed(queue);
+	pacer_rouse(&queue->pacer);
 }
 
 static void queue_start(struct nvme_queue *base)
