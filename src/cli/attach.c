@@ -68,7 +68,7 @@ static void leave_caller(void)
 	close(parent);
 }
 
-/* What the page cache holds is written while the queue still runs. */
+/* While the queue still runs. It flushes at its end, if there is need. */
 static void write_back(void)
 {
 	char path[32];
@@ -79,7 +79,10 @@ static void write_back(void)
 	if (fd < 0)
 		return;
 	/* This also reports an earlier failure that nobody has seen. */
-	if (fsync(fd))
+	if (sync_file_range(fd, 0, 0,
+			    SYNC_FILE_RANGE_WAIT_BEFORE |
+				    SYNC_FILE_RANGE_WRITE |
+				    SYNC_FILE_RANGE_WAIT_AFTER))
 		queue.write_failed = true;
 	close(fd);
 }
