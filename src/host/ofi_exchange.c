@@ -220,7 +220,7 @@ static void rest(struct ofi_connection *connection, int timeout_ms)
 				       FABRIC_NAP;
 
 	if (how == FABRIC_KEEP_POLLING ||
-	    (link->fabric.shares_memory && connection->exposed &&
+	    (link->fabric.in_software && connection->exposed &&
 	     now_ns() <
 		     connection->queue->silent_since + FABRIC_COPY_PATIENCE_NS))
 		return;

@@ -72,6 +72,7 @@ struct fabric {
 	bool has_rma, has_rma_reads;
 	/* The peer can reach our memory even after our endpoint has closed. */
 	bool shares_memory;
+	bool in_software; /* data moves only while both sides poll */
 	atomic_uint *turn; /* or NULL */
 	char turn_name[32];
 	size_t longest_message, longest_batch;
@@ -138,8 +139,8 @@ void fabric_post(struct fabric *fabric, struct fabric_op *op);
 /* Returns how many operations it found done. */
 int fabric_poll(struct fabric *fabric);
 /*
- * Between processes, data may move in pieces that both sides must poll for and
- * that complete nothing. Neither naps until a transfer has been silent so long.
+ * In software, data moves in steps that both sides must poll for and that
+ * complete nothing. Neither naps until a transfer has been silent so long.
  */
 #define FABRIC_COPY_PATIENCE_NS (10 * NS_PER_MS)
 

@@ -194,6 +194,8 @@ int fabric_choose(struct fabric *fabric, const struct fabric_options *options,
 					RING_BATCH_SIZE;
 	fabric->shares_memory = fabric_is(fabric->info, "shm") ||
 				fabric_is(fabric->info, "lnx");
+	fabric->in_software = fabric->shares_memory ||
+			      fabric_is(fabric->info, "tcp");
 	fabric->inject_size = fabric->info->tx_attr->inject_size;
 	/* Only writes need it, and they ask for it themselves. */
 	fabric->info->tx_attr->op_flags &= ~FI_DELIVERY_COMPLETE;

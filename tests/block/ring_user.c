@@ -201,11 +201,13 @@ static void partition(void)
 
 	connect_within(1000);
 	transfer(false, stored, 0, sizeof(stored));
+	usleep(300000); /* for the last acknowledgements */
 	CHECK(!system("ip link set lo down"));
 	CHECK(!slingstone_write(device, old, 0, sizeof(old), 0, store,
 				&result));
 	CHECK(slingstone_poll(device, -1) < 0 && result < 0);
 	slingstone_close(device);
+	usleep(2600000); /* so that retransmissions have become rare */
 	CHECK(!system("ip link set lo up"));
 	connect_within(0);
 	transfer(true, new, 0, sizeof(new));

@@ -172,6 +172,7 @@ def test_a_frozen_host_is_evicted_and_does_not_hold_up_the_end(ring, name):
         assert host.returncode == 1, complaint
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["tcp-1", "tcp-2"])
 def test_an_abandoned_write_never_lands_on_a_newer_one(name):
     if subprocess.run(["unshare", "-rn", "true"]).returncode:

@@ -80,7 +80,7 @@ static uint64_t prepare_nap(struct pacer *pacer)
 		return PACER_USUAL_NAP_NS;
 	how = fabric_prepare_rest(&queue->link.fabric);
 	if (how == FABRIC_KEEP_POLLING ||
-	    (is_exposed(queue) &&
+	    (queue->link.fabric.in_software && queue->transfers &&
 	     loop_now(pacer->loop) <
 		     pacer->last_work + FABRIC_COPY_PATIENCE_NS))
 		return 0;
