@@ -69,8 +69,8 @@ def checked(disk):
             f"debugfs -R 'cat /data' {disk} 2>/dev/null | sha256sum")
 
 
-@pytest.mark.parametrize("provider", ["tcp", pytest.param(
-    "verbs", marks=pytest.mark.long)])
+@pytest.mark.long
+@pytest.mark.parametrize("provider", ["tcp", "verbs"])
 def test_ext4_and_fio_ride_out_restarts(ublk, provider):
     pair = ublk
     for side in pair.rig.sides if provider == "verbs" else []:
@@ -148,7 +148,6 @@ def test_a_guest_reaches_a_target_on_the_host_through_a_bar(
     assert checksum == client(checked("/share/disk"))
 
 
-@pytest.mark.long
 def test_attach_and_detach_can_be_repeated(ublk):
     pair, client = ublk, ublk.client
     tcp = f"tcp://192.0.2.1:4421/{NQN}"
