@@ -10,6 +10,7 @@
 #include "transport/table.h"
 
 #define SLOT_SIZE NVME_PAGE
+#define ADMIN_NAP_NS (128 * NS_PER_MS)
 
 /* An idle poll looks this often, to spend its time on the doorbell. */
 #define LOOKS_PER_POLL 256
@@ -223,6 +224,13 @@ static bool poll_doorbell(struct pacer *pacer)
 	return take_commands(queue, waiting);
 }
 
+static uint64_t longest_nap(struct pacer *pacer)
+{
+	return container_of(pacer, struct bar_queue, pacer)->base.id ?
+		       PACER_USUAL_NAP_NS :
+		       ADMIN_NAP_NS;
+}
+
 static void queue_catch_up(struct nvme_queue *base)
 {
 	struct bar_queue *queue = to_bar_queue(base);
@@ -236,6 +244,7 @@ static void queue_start(struct nvme_queue *base)
 	struct error error;
 
 	queue->pacer.poll = poll_doorbell;
+	queue->pacer.prepare_nap = longest_nap;
 	queue->memory = pages_map(sizeof(*queue->memory));
 	if (!queue->memory)
 		nvme_queue_close(base, strerror(ENOMEM));
