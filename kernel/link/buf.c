@@ -36,6 +36,7 @@ void kfl_pool_destroy(struct kfl_pool *pool)
 {
 	struct page *page, *next;
 
+	WARN_ON(atomic_read(&pool->lent));
 	list_for_each_entry_safe(page, next, &pool->pages, lru) {
 		list_del(&page->lru);
 		put_page(page);
@@ -111,19 +112,22 @@ int kfl_buf_alloc(struct kfl_buf *buf, struct kfl_conn *conn, u32 len,
 
 	while (buf->owned < kfl_pages_spanned(buf)) {
 		page = alloc_pages_node(pool->node, gfp, 0);
-		if (!page) {
-			kfl_buf_free(buf);
-			return -ENOMEM;
-		}
+		if (!page)
+			break;
 		buf->pages[buf->owned++] = page;
 	}
-	return 0;
+	atomic_add(buf->owned, &pool->lent);
+	if (buf->owned == kfl_pages_spanned(buf))
+		return 0;
+	kfl_buf_free(buf);
+	return -ENOMEM;
 }
 EXPORT_SYMBOL_GPL(kfl_buf_alloc);
 
 /* Stops at a page that someone else still refers to. */
 static void kfl_pool_refill(struct kfl_pool *pool, struct kfl_buf *buf)
 {
+	atomic_sub(buf->owned, &pool->lent);
 	spin_lock(&pool->lock);
 	while (buf->owned && pool->count < KFL_POOL_CEILING &&
 	       page_ref_count(buf->pages[buf->owned - 1]) == 1) {

@@ -59,6 +59,18 @@ struct kfl_conn *kfl_conn_find(u32 id, u64 secret)
 	return conn;
 }
 
+int kfl_show_conns(struct seq_file *file, void *unused)
+{
+	struct kfl_conn *conn;
+	unsigned long id = 0;
+
+	rcu_read_lock();
+	while ((conn = xa_find_after(&kfl_conns, &id, ULONG_MAX, XA_PRESENT)))
+		kfl_show_conn(file, conn);
+	rcu_read_unlock();
+	return 0;
+}
+
 /* Never sleeps: the caller's own reference outlasts the one dropped here. */
 void kfl_conn_defer(struct kfl_conn *conn, struct delayed_work *work,
 		    unsigned long delay)

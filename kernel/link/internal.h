@@ -39,6 +39,7 @@
 #define KFL_FIRST_WINDOW 4
 #define KFL_HELLO_HANDLE 0
 
+struct seq_file;
 struct sock;
 struct socket;
 
@@ -54,6 +55,20 @@ struct kfl_event {
 	void *data; /* in a multi-receive buffer */
 	int err; /* positive */
 };
+
+/* Only the lane's completion handler writes these. */
+struct kfl_traffic {
+	u64 messages_sent, messages_received, bulk_bytes_out, bulk_bytes_in;
+	u64 failed_transmits;
+};
+
+#define kfl_count_traffic(conn, name, n)               \
+	do {                                           \
+		struct kfl_conn *counted = (conn);     \
+		u64 amount = (n);                      \
+		counted->traffic.name += amount;       \
+		counted->lane->traffic.name += amount; \
+	} while (0)
 
 struct kfl_nic {
 	struct list_head entry;
@@ -71,10 +86,11 @@ struct kfl_nic {
 };
 
 struct kfl_pool {
-	spinlock_t lock; /* both fields below */
+	spinlock_t lock; /* pages and count */
 	struct list_head pages;
 	unsigned int count;
 	int node;
+	atomic_t lent; /* pages in buffers, wherever they came from */
 };
 
 struct kfl_inbox {
@@ -92,6 +108,7 @@ struct kfl_lane {
 	struct kfid_cq *cq;
 	struct kfid_ep *tx, *rx;
 	atomic_t transmits, active_conns;
+	struct kfl_traffic traffic;
 	struct kfl_pool pool;
 	struct delayed_work repost_work;
 
@@ -117,6 +134,7 @@ struct kfl_conn {
 	struct kfl_terms terms;
 	struct kfw_handshake ours, theirs;
 	kfi_addr_t peer;
+	struct kfl_traffic traffic;
 
 	struct socket *control;
 	void (*plain_data_ready)(struct sock *sk);
@@ -193,6 +211,7 @@ struct kfl_lane *kfl_lane_get(const struct sockaddr_storage *local,
 void kfl_lane_hold(struct kfl_lane *lane);
 void kfl_lane_put(struct kfl_lane *lane);
 void kfl_nics_count_listeners(int change);
+int kfl_show_nics(struct seq_file *file, void *unused);
 
 /* lane.c */
 struct kfl_lane *kfl_lane_open(struct kfl_nic *nic, unsigned int index);
@@ -211,6 +230,13 @@ int kfl_conn_join_lane(struct kfl_conn *conn, struct kfl_lane *lane);
 struct kfl_conn *kfl_conn_find(u32 id, u64 secret);
 void kfl_conn_defer(struct kfl_conn *conn, struct delayed_work *work,
 		    unsigned long delay);
+int kfl_show_conns(struct seq_file *file, void *unused);
+
+/* status.c */
+int kfl_status_init(void);
+void kfl_status_exit(void);
+void kfl_show_conn(struct seq_file *file, const struct kfl_conn *conn);
+void kfl_show_nic(struct seq_file *file, const struct kfl_nic *nic);
 
 /* watchdog.c */
 void kfl_watchdog(struct work_struct *work);

@@ -215,3 +215,14 @@ void kfl_nics_count_listeners(int change)
 	mutex_unlock(&kfl_nics_mutex);
 	queue_work(kfl_setup_wq, &kfl_close_work);
 }
+
+int kfl_show_nics(struct seq_file *file, void *unused)
+{
+	struct kfl_nic *nic;
+
+	mutex_lock(&kfl_nics_mutex);
+	list_for_each_entry(nic, &kfl_nics, entry)
+		kfl_show_nic(file, nic);
+	mutex_unlock(&kfl_nics_mutex);
+	return 0;
+}

@@ -50,6 +50,7 @@ static void kfl_deliver(struct kfl_conn *conn,
 		kfl_send_echo(conn, KFW_ECHO_REPLY);
 	} else if (envelope->type == KFW_DATA) {
 		kfl_count(messages_received, 1);
+		kfl_count_traffic(conn, messages_received, 1);
 		conn->ops->receive(conn->user, conn, data, envelope->length);
 	}
 	mutex_unlock(&conn->deliver_mutex);

@@ -183,13 +183,16 @@ static void kfl_segment_complete(struct kfl_context *context,
 
 	segment->outcome = kfl_outcome_of(event);
 	segment->moved = event->err ? 0 : event->len;
-	if (segment->outcome == KFL_BROKEN)
+	if (segment->outcome == KFL_BROKEN) {
 		kfl_conn_fail(conn, "a transfer by the peer failed: error %d",
 			      event->err);
-	else if (segment->outcome == KFL_WAS_WRITTEN)
+	} else if (segment->outcome == KFL_WAS_WRITTEN) {
 		kfl_count(segment_bytes_written, segment->moved);
-	else if (segment->outcome == KFL_WAS_READ)
+		kfl_count_traffic(conn, bulk_bytes_in, segment->moved);
+	} else if (segment->outcome == KFL_WAS_READ) {
 		kfl_count(segment_bytes_read, segment->moved);
+		kfl_count_traffic(conn, bulk_bytes_out, segment->moved);
+	}
 	kfl_segment_retire(segment);
 }
 

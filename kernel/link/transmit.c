@@ -321,12 +321,15 @@ static void kfl_count_success(const struct kfl_op *op)
 {
 	if (op->kind == KFL_SEND) {
 		kfl_count(messages_sent, 1);
+		kfl_count_traffic(op->conn, messages_sent, 1);
 	} else if (op->kind == KFL_WRITE) {
 		kfl_count(rma_writes, 1);
 		kfl_count(rma_write_bytes, op->buf.len);
+		kfl_count_traffic(op->conn, bulk_bytes_out, op->buf.len);
 	} else if (op->kind == KFL_READ) {
 		kfl_count(rma_reads, 1);
 		kfl_count(rma_read_bytes, op->buf.len);
+		kfl_count_traffic(op->conn, bulk_bytes_in, op->buf.len);
 	}
 }
 
@@ -357,6 +360,7 @@ static void kfl_op_complete(struct kfl_context *context,
 	if (unmatched && op->kind != KFL_ECHO && kfl_retry_unmatched(op))
 		return;
 
+	kfl_count_traffic(conn, failed_transmits, !!event->err);
 	if (!event->err)
 		kfl_count_success(op);
 	else if (!unmatched || op->kind != KFL_ECHO)

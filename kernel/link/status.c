@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The files in /proc/fs. docs/nfs.md explains each. */
+
+#include <linux/module.h>
+#include <linux/proc_fs.h>
+#include <linux/seq_file.h>
+
+#include "link/internal.h"
+
+DEFINE_PER_CPU(struct kfl_counters, kfl_counters);
+EXPORT_PER_CPU_SYMBOL_GPL(kfl_counters);
+
+static int kfl_show_counters(struct seq_file *file, void *unused)
+{
+#define KFL_COUNTER_NAME(name) #name,
+	static const char *const names[] = { KFL_COUNTERS(KFL_COUNTER_NAME) };
+	int i, cpu;
+
+	for (i = 0; i < ARRAY_SIZE(names); i++) {
+		u64 sum = 0;
+
+		for_each_possible_cpu(cpu)
+			sum += ((u64 *)per_cpu_ptr(&kfl_counters, cpu))[i];
+		seq_printf(file, "%s %llu\n", names[i], sum);
+	}
+	return 0;
+}
+
+static void kfl_show_traffic(struct seq_file *file,
+			     const struct kfl_traffic *traffic)
+{
+	seq_printf(file, " messages_sent=%llu messages_received=%llu",
+		   traffic->messages_sent, traffic->messages_received);
+	seq_printf(file, " bulk_bytes_out=%llu bulk_bytes_in=%llu",
+		   traffic->bulk_bytes_out, traffic->bulk_bytes_in);
+	seq_printf(file, " failed_transmits=%llu\n", traffic->failed_transmits);
+}
+
+/* Under RCU alone, so conn's lane may be gone. */
+void kfl_show_conn(struct seq_file *file, const struct kfl_conn *conn)
+{
+	const char *state = READ_ONCE(conn->user) ? "open" : "opening";
+
+	seq_printf(file, "id=%u state=%s local=%pISpc peer=%pISpc",
+		   conn->ours.conn_id, kfl_conn_is_dead(conn) ? "ended" : state,
+		   &conn->terms.local, &conn->terms.remote);
+	seq_printf(file, " nic=%#x lane=%u peer_nic=%#x peer_pid=%u",
+		   conn->ours.nic, conn->ours.rx_index, conn->theirs.nic,
+		   conn->theirs.pid);
+	seq_printf(file, " credits=%u inline_size=%u transmits=%d",
+		   conn->terms.credits, conn->terms.inline_size,
+		   atomic_read(&conn->transmits));
+	kfl_show_traffic(file, &conn->traffic);
+}
+
+/* Under the NIC list's mutex. */
+void kfl_show_nic(struct seq_file *file, const struct kfl_nic *nic)
+{
+	int i;
+
+	for (i = 0; i < KFL_MAX_LANES; i++) {
+		const struct kfl_lane *lane = nic->lanes[i];
+
+		if (!lane)
+			continue;
+		seq_printf(file, "nic=%#x pid=%u segments=%d lane=%d",
+			   (u32)nic->address.nic, (u32)nic->address.pid,
+			   atomic_read(&nic->segments), i);
+		seq_printf(file, " inboxes=%u transmits=%d buffer_bytes=%lu",
+			   READ_ONCE(lane->inboxes_posted),
+			   atomic_read(&lane->transmits),
+			   atomic_read(&lane->pool.lent) * PAGE_SIZE);
+		kfl_show_traffic(file, &lane->traffic);
+	}
+}
+
+static const struct {
+	const char *name;
+	umode_t mode;
+	int (*show)(struct seq_file *file, void *unused);
+} kfl_files[] = {
+	{ "fs/rpcrdma_kfi", 0444, kfl_show_counters },
+	{ "fs/rpcrdma_kfi_nics", 0444, kfl_show_nics },
+	/* It names the peers of every network namespace. */
+	{ "fs/rpcrdma_kfi_connections", 0400, kfl_show_conns },
+};
+
+static void kfl_files_remove(int count)
+{
+	while (count--)
+		remove_proc_entry(kfl_files[count].name, NULL);
+}
+
+int kfl_status_init(void)
+{
+	int i;
+
+	for (i = 0; i < ARRAY_SIZE(kfl_files); i++) {
+		if (!proc_create_single(kfl_files[i].name, kfl_files[i].mode,
+					NULL, kfl_files[i].show)) {
+			kfl_files_remove(i);
+			return -ENOMEM;
+		}
+	}
+	return 0;
+}
+
+void kfl_status_exit(void)
+{
+	kfl_files_remove(ARRAY_SIZE(kfl_files));
+}
