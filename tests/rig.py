@@ -42,6 +42,14 @@ class Side:
                      "sed s/^/soft_/ /proc/fs/kfi_soft").split()
         return Counter(dict(zip(words[::2], map(int, words[1::2]))))
 
+    def table(self, name):
+        """The transport's connections or nics, a dictionary for each line."""
+        return [dict(field.split("=") for field in line.split()) for line in
+                self(f"cat /proc/fs/rpcrdma_kfi_{name}").splitlines()]
+
+    def inject(self, plan):
+        self(f"echo {plan} >{PROVIDER_PARAMETERS}/faults")
+
     def await_more(self, counter, before):
         self.until(f"! grep -qx '{counter} {before[counter]}'"
                    " /proc/fs/rpcrdma_kfi")
@@ -63,6 +71,13 @@ class Side:
         if self.guest.name == "server":
             self("lab-nfsd start")
 
+    def assert_holds_nothing(self):
+        """Waits for that: the provider may still have transfers to end."""
+        self.until("! grep -q . /proc/fs/rpcrdma_kfi_connections")
+        for lane in self.table("nics"):
+            assert (lane["segments"] == lane["transmits"]
+                    == lane["buffer_bytes"] == "0"), lane
+
     def reload(self, parameters=""):
         self.unload()
         self.load(parameters)
@@ -71,6 +86,28 @@ class Side:
 def python(code):
     """A command that runs code, with tests/guest importable."""
     return f"PYTHONPATH=/share python3 -uSc {shlex.quote(code)}"
+
+
+class Churn:
+    """Verified I/O of every kind on /mnt, from tests/guest/churn.py."""
+
+    def __init__(self, rig, seed=1, with_names=True):
+        self.rig = rig
+        self.job = rig.client.start(python(
+            f"import churn; churn.main('/mnt', {seed}, {with_names})"))
+        rig.await_output(self.job, "started")
+
+    def check(self):
+        assert self.job.status is None, self.job.text
+
+    def finish(self):
+        """The server must have stored what the client believes."""
+        self.rig.client("touch /tmp/stop")
+        sums = [line for line in self.rig.finish(self.job).splitlines()
+                if line != "started"]
+        assert len(sums) == 3, sums
+        stored = self.rig.server("cd /export; sha256sum *.data")
+        assert sorted(stored.splitlines()) == sorted(sums)
 
 
 class Rig:
@@ -121,6 +158,23 @@ class Rig:
                           300, repr(text))
         assert text in job.text, job.text
 
+    def assert_no_leak(self):
+        """Unloading warns of any call, operation or page that is left.
+
+        On the debug kernel, kmemleak then looks for all else. It reports an
+        object only when a second scan finds it unchanged.
+        """
+        self.client("! mountpoint -q /mnt || umount /mnt")
+        for side in self.sides:
+            side.unload()
+        scans = [side.start("""
+            cd /sys/kernel/debug
+            [[ -e kmemleak ]] || exit 0
+            echo scan >kmemleak; sleep 5; echo scan >kmemleak
+            cat kmemleak""") for side in self.sides]
+        assert [self.finish(scan) for scan in scans] == ["", ""]
+        self.cluster.check_kernels()
+
     def consoles(self):
         return "\n".join(
             f"{side.guest.name}: {line}" for side in self.sides
@@ -133,6 +187,7 @@ class Rig:
                 side.reload()
                 side.reloaded = False
         tidy = (f"cd {PROVIDER_PARAMETERS}; echo N >reorder;"
-                "echo 0 >busy_one_in; dmesg -C")
+                "echo 0 >busy_one_in; echo 0 >queue_limit; echo none >faults;"
+                "dmesg -C")
         self.client(tidy)
         self.server(f"rm -rf /export/*; {tidy}")

@@ -2,6 +2,7 @@
 /* Consumers' vectors: the NIC's mapping rules, and our private copy. */
 
 #include <linux/mm.h>
+#include <linux/sched/mm.h>
 #include <linux/vmalloc.h>
 
 #include "soft.h"
@@ -104,6 +105,30 @@ struct soft_buffer *soft_buffer_map(const struct kfi_msg_tagged *post,
 	if (post->iov_count == 1)
 		buffer->linear = soft_element(post, 0).iov_base;
 	return buffer;
+}
+
+/* A copy of the data too, or NULL. The caller frees its linear with kvfree. */
+struct soft_buffer *soft_buffer_clone(struct soft_buffer *buffer)
+{
+	unsigned int noio = memalloc_noio_save();
+	struct kvec data = { kvmalloc(buffer->len, GFP_KERNEL), buffer->len };
+	struct kfi_msg_tagged post = {
+		.type = KFI_KVEC,
+		.msg_iov = &data,
+		.iov_count = 1,
+	};
+	struct soft_buffer *clone = NULL;
+	struct iov_iter from;
+
+	soft_buffer_iter(buffer, &from, WRITE, 0, buffer->len);
+	if (data.iov_base &&
+	    copy_from_iter_full(data.iov_base, data.iov_len, &from))
+		clone = soft_buffer_map(&post, GFP_KERNEL);
+	memalloc_noio_restore(noio);
+	if (!IS_ERR_OR_NULL(clone))
+		return clone;
+	kvfree(data.iov_base);
+	return NULL;
 }
 
 void soft_buffer_iter(struct soft_buffer *buffer, struct iov_iter *iter,

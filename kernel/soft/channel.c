@@ -35,6 +35,39 @@ void soft_channel_fail(struct soft_channel *channel, int err)
 	spin_unlock(&channel->lock);
 }
 
+/* For faults: the caller stops if this is true, and is run again later. */
+bool soft_channel_pause(struct soft_channel *channel, unsigned long wait)
+{
+	if (!wait)
+		return false;
+	spin_lock(&channel->lock);
+	if (!channel->err)
+		queue_delayed_work(soft_net_wq, &channel->resume_work, wait);
+	spin_unlock(&channel->lock);
+	return true;
+}
+
+static void soft_channel_resume(struct work_struct *work)
+{
+	struct soft_channel *channel =
+		container_of(work, struct soft_channel, resume_work.work);
+
+	if (!soft_channel_pause(channel, soft_silence_wait())) {
+		channel->silent_since = 0;
+		mutex_lock(&channel->write_mutex);
+		if (channel->sock) {
+			soft_channel_queue(channel, &channel->read_work);
+			soft_channel_queue(channel, &channel->write_work);
+		}
+		mutex_unlock(&channel->write_mutex);
+	} else if (!channel->silent_since) {
+		channel->silent_since = jiffies;
+	} else if (jiffies - channel->silent_since >
+		   SOFT_DEAD_PEER_SECONDS * HZ) {
+		soft_channel_fail(channel, EHOSTUNREACH);
+	}
+}
+
 static void soft_socket_event(struct sock *sk, size_t work_offset)
 {
 	read_lock_bh(&sk->sk_callback_lock);
@@ -184,6 +217,7 @@ static void soft_channel_close(struct work_struct *work)
 	cancel_work_sync(&channel->read_work);
 	cancel_work_sync(&channel->write_work);
 	cancel_delayed_work_sync(&channel->ack_work);
+	cancel_delayed_work_sync(&channel->resume_work);
 
 	mutex_lock(&channel->write_mutex);
 	if (channel->sock)
@@ -217,6 +251,7 @@ static struct soft_channel *soft_channel_new(struct soft_nic *nic, u32 peer_nic)
 	INIT_WORK(&channel->write_work, soft_channel_write);
 	INIT_WORK(&channel->close_work, soft_channel_close);
 	INIT_DELAYED_WORK(&channel->ack_work, soft_channel_ack);
+	INIT_DELAYED_WORK(&channel->resume_work, soft_channel_resume);
 	mutex_init(&channel->write_mutex);
 	spin_lock_init(&channel->lock);
 	INIT_LIST_HEAD(&channel->outgoing);

@@ -23,7 +23,8 @@ struct soft_channel {
 	struct soft_nic *nic;
 	u32 peer_nic;
 	struct work_struct connect_work, read_work, write_work, close_work;
-	struct delayed_work ack_work;
+	struct delayed_work ack_work, resume_work;
+	unsigned long silent_since; /* the resume work's own; 0 if not silent */
 	struct soft_inbound in;
 
 	struct mutex write_mutex; /* sock, and sending the first of outgoing */
@@ -40,6 +41,7 @@ struct soft_channel {
 /* channel.c */
 void soft_channel_fail(struct soft_channel *channel, int err);
 void soft_channel_queue(struct soft_channel *channel, struct work_struct *work);
+bool soft_channel_pause(struct soft_channel *channel, unsigned long wait);
 
 /* outbound.c */
 bool soft_outbound_request(struct soft_channel *channel, struct soft_op *op);

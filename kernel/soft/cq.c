@@ -31,7 +31,14 @@ static void soft_event_arrive(struct soft_event *event)
 
 static void soft_event_release(struct work_struct *work)
 {
-	soft_event_arrive(container_of(work, struct soft_event, hold.work));
+	struct soft_event *event =
+		container_of(work, struct soft_event, hold.work);
+	unsigned long wait = soft_fault_wait(&event->fault);
+
+	if (wait)
+		queue_delayed_work(soft_net_wq, &event->hold, wait);
+	else
+		soft_event_arrive(event);
 }
 
 /* Until raised, the event may simply be freed. */
@@ -48,7 +55,8 @@ void soft_event_raise(struct soft_event *event)
 {
 	unsigned long delay = soft_reorder_delay();
 
-	if (!delay) {
+	event->fault = soft_fault_draw(SOFT_AT_EVENT, event->len);
+	if (!delay && !event->fault.kind) {
 		soft_event_arrive(event);
 		return;
 	}

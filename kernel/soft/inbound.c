@@ -120,6 +120,8 @@ static int soft_read_header(struct soft_channel *channel)
 	struct iov_iter iter;
 	int err;
 
+	if (soft_channel_pause(channel, soft_silence_wait()))
+		return -EAGAIN;
 	if (!rest.iov_len)
 		return 0;
 	iov_iter_kvec(&iter, READ, &rest, 1, rest.iov_len);
@@ -134,6 +136,9 @@ static int soft_read_data(struct soft_channel *channel)
 	struct iov_iter nowhere;
 	int err;
 
+	if (in->match.fault.kind == SOFT_FAULT_STALL &&
+	    soft_channel_pause(channel, soft_fault_wait(&in->match.fault)))
+		return -EAGAIN;
 	if (in->frame.kind == SOFT_READ)
 		return 0;
 	err = soft_read_all(channel->sock, &in->match.data, 0);

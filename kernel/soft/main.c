@@ -42,6 +42,7 @@ static int soft_show_counters(struct seq_file *file, void *unused)
 			sums[i] += ((u64 *)per_cpu_ptr(&soft_counters, cpu))[i];
 	for (i = 0; i < ARRAY_SIZE(names); i++)
 		seq_printf(file, "%s %llu\n", names[i], sums[i]);
+	soft_show_faults(file);
 	return 0;
 }
 

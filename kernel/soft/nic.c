@@ -167,8 +167,10 @@ struct soft_nic *soft_nic_get(u32 address)
 void soft_nic_put(struct soft_nic *nic)
 {
 	mutex_lock(&soft_nics_mutex);
-	if (!--nic->domains) {
+	WRITE_ONCE(nic->domains, nic->domains - 1);
+	if (!nic->domains) {
 		list_del(&nic->entry);
+		wait_var_event(&nic->late_ops, !atomic_read(&nic->late_ops));
 		soft_nic_stop_listening(nic);
 		soft_channels_close(nic);
 		kfree(nic);

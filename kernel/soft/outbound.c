@@ -152,7 +152,8 @@ void soft_outbound_flush(struct soft_channel *channel)
 	bool more;
 	int err = 0;
 
-	while (channel->sock) {
+	while (channel->sock &&
+	       !soft_channel_pause(channel, soft_silence_wait())) {
 		spin_lock(&channel->lock);
 		out = list_first_entry_or_null(&channel->outgoing,
 					       struct soft_out, entry);

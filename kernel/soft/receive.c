@@ -89,6 +89,7 @@ ssize_t soft_post_receive(struct soft_ctx *rx,
 {
 	bool multi = flags & KFI_MULTI_RECV, full;
 	struct soft_event *refusal = NULL;
+	struct soft_fault fault;
 	struct soft_recv *recv;
 	int err;
 
@@ -110,16 +111,23 @@ ssize_t soft_post_receive(struct soft_ctx *rx,
 		kfree(recv);
 		return err;
 	}
+	fault = soft_fault_draw(SOFT_AT_RECEIVE, recv->buffer->len);
+	err = soft_fault_refusal(&fault);
+	if (err) {
+		kfree(recv->buffer);
+		kfree(recv);
+		return err;
+	}
 	recv->tagged = tagged;
 	recv->multi = multi;
 	recv->silent = rx->selective && !(flags & KFI_COMPLETION);
 
 	spin_lock(&rx->lock);
 	list_add_tail(&recv->entry, &rx->unrung);
-	full = ++rx->unrung_count > rx->queue_size;
+	full = ++rx->unrung_count > soft_queue_size(rx);
 	if (full)
 		soft_recv_free(recv);
-	else if (soft_feigns_busy())
+	else if (fault.kind == SOFT_FAULT_NO_ENTRY || soft_feigns_busy())
 		refusal = soft_recv_turn_away(recv, rx);
 	if (full || !(flags & KFI_MORE))
 		soft_rx_ring(rx);
@@ -235,6 +243,21 @@ static struct soft_recv *soft_find_match(struct soft_ctx *rx, u32 source_nic,
 	return NULL;
 }
 
+/* Half the data moves, and both sides are told. */
+static void soft_recv_cut_short(struct soft_recv *recv,
+				struct soft_match *match)
+{
+	struct kfi_cq_err_entry *result = &match->event->result;
+	bool truncated = match->fault.kind == SOFT_FAULT_TRUNCATED;
+
+	result->len /= 2;
+	result->olen = truncated ? match->event->len - result->len : 0;
+	result->err = truncated ? EMSGSIZE : EIO;
+	match->result = truncated ? SOFT_TRUNCATED : SOFT_FAILED;
+	/* Only a full buffer truncates. */
+	recv->unlinked |= truncated;
+}
+
 /* Under rx->lock. A plain receive is used up by one operation of any size. */
 static void soft_recv_consume(struct soft_recv *recv,
 			      const struct soft_frame *frame,
@@ -274,6 +297,11 @@ static void soft_recv_consume(struct soft_recv *recv,
 	recv->used = offset + result->len;
 	recv->unlinked = !recv->multi || size - recv->used < recv->min_free;
 	match->result = result->olen ? SOFT_TRUNCATED : SOFT_OK;
+	match->event->len = wanted;
+	match->fault = soft_fault_draw(SOFT_AT_MATCH, wanted);
+	if (match->fault.kind == SOFT_FAULT_TRUNCATED ||
+	    match->fault.kind == SOFT_FAULT_BROKEN)
+		soft_recv_cut_short(recv, match);
 	soft_buffer_iter(recv->buffer, &match->data,
 			 frame->kind == SOFT_READ ? WRITE : READ, offset,
 			 result->len);

@@ -22,6 +22,7 @@
 #include <kfi_rma.h>
 #include <kfi_tagged.h>
 
+#include "fault.h"
 #include "frame.h"
 
 #define SOFT_NAME "soft"
@@ -39,11 +40,12 @@ struct socket;
 /* An IPv4 interface. Its fabric address is the low 20 bits of its own. */
 struct soft_nic {
 	struct list_head entry;
-	unsigned int domains; /* under the NIC list's mutex */
+	unsigned int domains; /* changes under the NIC list's mutex */
 	__be32 ip;
 	struct socket *listener;
 	struct work_struct accept_work;
 	atomic_t channel_count; /* including those still closing */
+	atomic_t late_ops; /* reported as failed, and yet to set out */
 
 	spinlock_t lock; /* both lists, and each endpoint's contexts */
 	struct list_head endpoints;
@@ -135,6 +137,8 @@ struct soft_event {
 	struct soft_ctx *ctx; /* counted in ctx->busy until reported */
 	struct soft_recv *recv; /* NULL for a transmit */
 	bool silent; /* selective completion: report only failure */
+	size_t len; /* what its operation meant to move */
+	struct soft_fault fault;
 	struct kfi_cq_err_entry result;
 };
 
@@ -152,8 +156,11 @@ struct soft_op {
 	struct soft_out out;
 	struct list_head entry; /* ctx->unrung, then channel->unanswered */
 	struct delayed_work hold;
-	struct soft_event *event;
+	struct soft_nic *nic;
+	struct soft_event *event; /* NULL once late: buffer is then a copy */
 	struct soft_buffer *buffer;
+	struct soft_fault fault;
+	int err; /* positive */
 	u32 target_nic;
 	u32 number;
 	ktime_t retry_until;
@@ -165,6 +172,7 @@ struct soft_match {
 	struct soft_event *event;
 	struct iov_iter data;
 	enum soft_result result;
+	struct soft_fault fault;
 };
 
 #define SOFT_COUNTERS(X)      \
@@ -219,6 +227,7 @@ bool soft_can_sleep(void);
 bool soft_wrong_context(bool sleeps);
 unsigned long soft_reorder_delay(void);
 bool soft_feigns_busy(void);
+size_t soft_queue_size(const struct soft_ctx *ctx);
 
 /* info.c */
 int soft_getinfo(u32 version, const char *node, const char *service, u64 flags,
@@ -267,6 +276,7 @@ int soft_rx_open(struct kfid_ep *parent, int index, struct kfi_rx_attr *attr,
 bool soft_mapping_sleeps(const struct kfi_msg_tagged *post);
 struct soft_buffer *soft_buffer_map(const struct kfi_msg_tagged *post,
 				    gfp_t gfp);
+struct soft_buffer *soft_buffer_clone(struct soft_buffer *buffer);
 void soft_buffer_iter(struct soft_buffer *buffer, struct iov_iter *iter,
 		      unsigned int direction, size_t offset, size_t len);
 

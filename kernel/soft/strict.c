@@ -19,9 +19,14 @@ MODULE_PARM_DESC(
 	busy_one_in,
 	"Refuse about one post or cancel in so many, as a busy NIC would (0: never)");
 
+static unsigned int queue_limit;
+module_param(queue_limit, uint, 0644);
+MODULE_PARM_DESC(queue_limit,
+		 "Most entries in a command queue (0: as many as asked for)");
+
 static unsigned long seed = 1;
 module_param(seed, ulong, 0444);
-MODULE_PARM_DESC(seed, "Seed of the choices that those two make (1)");
+MODULE_PARM_DESC(seed, "Seed for reorder and busy_one_in (1)");
 
 long soft_refuse(void)
 {
@@ -72,8 +77,15 @@ bool soft_feigns_busy(void)
 {
 	unsigned int one_in = READ_ONCE(busy_one_in);
 
-	if (!one_in || soft_draw() % one_in)
+	if (!soft_storm_rages() && (!one_in || soft_draw() % one_in))
 		return false;
 	soft_count(feigned_busy, 1);
 	return true;
+}
+
+size_t soft_queue_size(const struct soft_ctx *ctx)
+{
+	size_t limit = READ_ONCE(queue_limit);
+
+	return min_not_zero(ctx->queue_size, limit);
 }

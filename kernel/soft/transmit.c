@@ -7,7 +7,7 @@ static void soft_op_count(const struct soft_op *op)
 {
 	size_t len = op->buffer->len;
 
-	if (op->event->result.err) {
+	if (op->err) {
 		soft_count(failed_transmits, 1);
 	} else if (op->out.frame.kind == SOFT_SEND) {
 		soft_count(sends, 1);
@@ -21,21 +21,40 @@ static void soft_op_count(const struct soft_op *op)
 	}
 }
 
+/* From here the consumer may reuse its memory. */
+static void soft_op_report(struct soft_op *op)
+{
+	soft_op_count(op);
+	op->event->result.err = op->err;
+	op->event->len = op->buffer->len;
+	soft_event_raise(op->event);
+	op->event = NULL;
+}
+
+static void soft_op_end(struct soft_op *op)
+{
+	if (op->event)
+		soft_op_report(op);
+	else
+		kvfree(op->buffer->linear);
+	kfree(op->buffer);
+	kfree(op);
+}
+
 static void soft_op_pass_stage(struct soft_op *op)
 {
 	if (!atomic_dec_and_test(&op->stages))
 		return;
 
-	if (op->event->result.err == EREMOTEIO &&
+	if (op->fault.kind == SOFT_FAULT_UNACKNOWLEDGED)
+		op->err = EHOSTUNREACH;
+	if (op->event && op->err == EREMOTEIO &&
 	    ktime_before(ktime_get(), op->retry_until)) {
 		/* From a work item: our caller may hold the channel's mutex. */
 		queue_delayed_work(soft_net_wq, &op->hold, 0);
 		return;
 	}
-	soft_op_count(op);
-	soft_event_raise(op->event);
-	kfree(op->buffer);
-	kfree(op);
+	soft_op_end(op);
 }
 
 static void soft_op_sent(struct soft_out *out, bool whole)
@@ -46,7 +65,7 @@ static void soft_op_sent(struct soft_out *out, bool whole)
 /* err is positive, as in a completion. */
 void soft_op_answered(struct soft_op *op, int err)
 {
-	op->event->result.err = err;
+	op->err = err;
 	soft_op_pass_stage(op);
 }
 
@@ -76,13 +95,72 @@ static void soft_ops_start(struct soft_nic *nic, struct list_head *ops)
 		soft_channel_submit(nic, ops);
 }
 
+static bool soft_op_is_held(const struct soft_op *op)
+{
+	return op->fault.kind == SOFT_FAULT_LATE ||
+	       op->fault.kind == SOFT_FAULT_SLOW;
+}
+
+/* Reports failure now, and keeps a copy that is still on its way. */
+static bool soft_op_make_late(struct soft_op *op)
+{
+	struct soft_buffer *copy = soft_buffer_clone(op->buffer);
+
+	op->err = EHOSTUNREACH;
+	if (!copy)
+		return false;
+	atomic_inc(&op->nic->late_ops);
+	soft_op_report(op);
+	kfree(op->buffer);
+	op->buffer = copy;
+	return true;
+}
+
 static void soft_op_release(struct work_struct *work)
 {
 	struct soft_op *op = container_of(work, struct soft_op, hold.work);
+	bool late = op->fault.kind == SOFT_FAULT_LATE;
+	struct soft_nic *nic = op->nic;
+	unsigned long wait = 0;
 	LIST_HEAD(ops);
 
+	if (late && op->event && !soft_op_make_late(op)) {
+		soft_op_end(op);
+		return;
+	}
+	/* A NIC that is closing waits for its late operations. */
+	if (soft_op_is_held(op) && READ_ONCE(nic->domains))
+		wait = soft_fault_wait(&op->fault);
+	if (wait) {
+		queue_delayed_work(soft_net_wq, &op->hold, wait);
+		return;
+	}
 	list_add(&op->entry, &ops);
-	soft_ops_start(op->event->ctx->endpoint->domain->nic, &ops);
+	soft_ops_start(nic, &ops);
+	if (late && atomic_dec_and_test(&nic->late_ops))
+		wake_up_var(&nic->late_ops);
+}
+
+/* Ends op or holds it back, off its list, if it is not to start now. */
+static void soft_op_divert(struct soft_op *op)
+{
+	static const int losses[SOFT_FAULT_KINDS] = {
+		[SOFT_FAULT_UNMATCHED] = EREMOTEIO,
+		[SOFT_FAULT_UNREACHABLE] = EHOSTUNREACH,
+		[SOFT_FAULT_NO_VNI] = ENOTCONN,
+		[SOFT_FAULT_IO_ERROR] = EIO,
+	};
+	enum soft_fault_kind kind = op->fault.kind;
+	unsigned long delay = soft_reorder_delay();
+
+	if (losses[kind]) {
+		list_del(&op->entry);
+		op->err = losses[kind];
+		soft_op_end(op);
+	} else if (delay || soft_op_is_held(op)) {
+		list_del(&op->entry);
+		queue_delayed_work(soft_net_wq, &op->hold, delay);
+	}
 }
 
 /* The doorbell: starts everything posted since the last one. */
@@ -96,14 +174,8 @@ void soft_tx_ring(struct soft_ctx *tx)
 	list_splice_init(&tx->unrung, &ops);
 	spin_unlock(&tx->lock);
 
-	list_for_each_entry_safe(op, next, &ops, entry) {
-		unsigned long delay = soft_reorder_delay();
-
-		if (delay) {
-			list_del(&op->entry);
-			queue_delayed_work(soft_net_wq, &op->hold, delay);
-		}
-	}
+	list_for_each_entry_safe(op, next, &ops, entry)
+		soft_op_divert(op);
 	soft_ops_start(nic, &ops);
 }
 
@@ -154,10 +226,13 @@ static struct soft_op *soft_op_new(struct soft_ctx *tx,
 	err = PTR_ERR_OR_ZERO(op->buffer);
 	if (err)
 		goto free_event;
-	if (op->buffer->len <= remote_len)
+	op->nic = tx->endpoint->domain->nic;
+	op->fault = soft_fault_draw(SOFT_AT_TRANSMIT, op->buffer->len);
+	err = op->buffer->len > remote_len ? -EINVAL :
+					     soft_fault_refusal(&op->fault);
+	if (!err)
 		return op;
 
-	err = -EINVAL;
 	kfree(op->buffer);
 free_event:
 	kfree(op->event);
@@ -189,7 +264,7 @@ ssize_t soft_transmit(struct soft_ctx *tx, enum soft_frame_kind kind,
 		return -EAGAIN;
 	if (soft_feigns_busy())
 		return -ENOMEM;
-	if (atomic_read(&tx->busy) >= tx->queue_size) {
+	if (atomic_read(&tx->busy) >= soft_queue_size(tx)) {
 		soft_tx_ring(tx); /* the one failure that does ring */
 		return -EAGAIN;
 	}

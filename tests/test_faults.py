@@ -1,0 +1,125 @@
+"""Faults that kfi_soft injects change no byte and fail no call.
+
+FAULT_SEED in the environment chooses other faults, or replays a failure.
+"""
+
+import os
+import re
+
+import pytest
+
+from rig import MIB, VERSIONS, Churn, python
+
+pytestmark = pytest.mark.long
+
+SEED = int(os.environ.get("FAULT_SEED", 1))
+FAULTS = 1000
+
+
+def injected(rig):
+    """How many of each kind so far, on both sides together."""
+    client, server = (side.counters() for side in rig.sides)
+    return {name: client[name] + server[name]
+            for name in client if name.startswith("soft_fault_")}
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_thousand_faults(rig, version):
+    print(f"FAULT_SEED={SEED}")
+    rig.mount(version)
+    churn = Churn(rig, SEED)
+    before = injected(rig)
+    rig.reorder()
+    for number, side in enumerate(rig.sides):
+        side.inject(f"all,one_in=250,seed={2 * SEED + number}")
+
+    counts = [0]
+    while sum(counts) < FAULTS or not all(counts):
+        rig.client("sleep 5")
+        churn.check()
+        counts = [count - before[name]
+                  for name, count in injected(rig).items()]
+    for side in rig.sides:
+        side.inject("none")
+    churn.finish()
+    print(dict(zip(before, counts)), rig.client.counters())
+    rig.assert_no_leak()
+
+
+def test_tiny_queues(rig):
+    """Even a READ's write and reply do not fit the queue together."""
+    rig.mount()
+    before = [side.counters() for side in rig.sides]
+    rig.set_provider("queue_limit", 1)
+    Churn(rig).finish()
+    for side, earlier in zip(rig.sides, before):
+        moved = side.counters() - earlier
+        assert moved["busy_retries"] > 0
+        assert moved["connections_closed"] == 0
+
+
+def test_a_seed_replays(rig):
+    def faults(plan):
+        rig.client("dmesg -C")
+        rig.client.inject(f"{plan},one_in=8,ms=2")
+        rig.client("dd if=/dev/zero of=/mnt/file bs=4k count=100 oflag=direct")
+        logged = re.findall(r"fault (\w+) at operation (\d+)",
+                            rig.client("dmesg"))
+        return sorted((kind, int(number)) for kind, number in logged
+                      if int(number) <= 100)
+
+    rig.mount("3")
+    first = faults("slow,delayed,seed=5")
+    assert {kind for kind, _ in first} == {"slow", "delayed"}
+    assert faults("slow,delayed,seed=5") == first
+    assert faults("slow,delayed,seed=6") != first
+    assert faults("slow,seed=5") == [f for f in first if f[0] == "slow"]
+
+
+def test_bad_plan_is_refused(rig):
+    rig.client.inject("stall,limit=0")
+    for plan in "stal", "all,one_in=0", "all,seed=x", "all,rate=3", "all,":
+        assert "Invalid argument" in rig.client(
+            f"! echo {plan} 2>&1 >/sys/module/kfi_soft/parameters/faults")
+    assert rig.client("cat /sys/module/kfi_soft/parameters/faults") == (
+        "stall,limit=0\n")
+
+
+def test_late_write_from_a_closed_connection_hits_nothing(rig):
+    """It lands while a later connection has the same handles exposed."""
+    rig.server(python(f"""
+for name in "ab":
+    open("/export/" + name, "w").write(name * {MIB})"""))
+    read = ("dd if=/mnt/{0} iflag=direct bs=1M count=1 status=none"
+            " | tr -d {0} | wc -c")
+    rig.mount("3")
+    rig.client("stat /mnt/a /mnt/b")
+    rig.disconnect()
+    rig.client.assert_holds_nothing()
+    before = rig.client.counters()
+    rig.server.inject(f"late,min_bytes={MIB},limit=1,ms=600000")
+    assert rig.client(read.format("a")) == "0\n"
+    assert (rig.client.counters() - before)["connections_closed"] == 1
+
+    # The next call is held back, so its segment waits, exposed.
+    rig.disconnect()
+    opened = rig.client.start(python(f"""
+import os, time, verify_io
+file = verify_io.Direct("/mnt/b")
+print("opened")
+while not os.path.exists("/tmp/go"):
+    time.sleep(0.05)
+os.unlink("/tmp/go")
+assert file.read(0, {MIB}, 0) == b"b" * {MIB}"""))
+    rig.await_output(opened, "opened")
+    before = rig.client.counters()
+    rig.client.inject("slow,limit=1,ms=600000")
+    rig.client("touch /tmp/go")
+    rig.client.await_more("segments_exposed", before)
+    rig.server.inject("none")
+    rig.client("sleep 2")
+    moved = rig.client.counters() - before
+    assert moved["soft_unmatched"] == 1
+    assert moved["segment_bytes_written"] == 0
+    rig.client.inject("none")
+    rig.finish(opened)
