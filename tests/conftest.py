@@ -56,12 +56,12 @@ class Guests:
         self.stack = contextlib.ExitStack()
         self.rig = self.kernel = None
 
-    def running(self, kernel):
-        if self.kernel != kernel:
+    def running(self, kernel, outages=False):
+        if self.kernel != kernel or outages:
             self.stack.close()
             self.rig = Rig(self.stack.enter_context(boot(Options(
                 kernel, kfabric=self.kfabric, share=self.share,
-                window=self.window))))
+                window=self.window, outages=outages))))
             self.kernel = kernel
         return self.rig
 
@@ -80,16 +80,28 @@ def guests(request, tmp_path_factory):
         yield guests
 
 
-@pytest.fixture
-def rig(request, guests, kernel):
-    rig, reusable = guests.running(kernel), False
+def lend(request, guests, rig, reuse):
+    reusable = False
     yield rig
     try:
-        if request.node.stash.get(PASSED, False):
+        if not request.node.stash.get(PASSED, False):
+            print(rig.consoles())
+        elif reuse:
             rig.reset()
             reusable = True
         else:
-            print(rig.consoles())
+            rig.cluster.check_kernels()
     finally:
         if not reusable:
             guests.discard()
+
+
+@pytest.fixture
+def rig(request, guests, kernel):
+    yield from lend(request, guests, guests.running(kernel), True)
+
+
+@pytest.fixture
+def own_rig(request, guests, kernel):
+    """New guests that can lose power, and that no later test gets."""
+    yield from lend(request, guests, guests.running(kernel, True), False)

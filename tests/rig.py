@@ -23,9 +23,13 @@ done
 class Side:
     """One guest. Calling it runs a script that must succeed."""
 
-    def __init__(self, cluster, guest):
-        self.cluster, self.guest = cluster, guest
+    def __init__(self, cluster, name):
+        self.cluster, self.name = cluster, name
         self.reloaded = False
+
+    @property
+    def guest(self):
+        return getattr(self.cluster, self.name)
 
     def __call__(self, script):
         return self.cluster.run(self.guest, script, limit=300)
@@ -51,8 +55,9 @@ class Side:
         self(f"echo {plan} >{PROVIDER_PARAMETERS}/faults")
 
     def await_more(self, counter, before):
-        self.until(f"! grep -qx '{counter} {before[counter]}'"
-                   " /proc/fs/rpcrdma_kfi")
+        name = counter.removeprefix("soft_")
+        file = "rpcrdma_kfi" if name == counter else "kfi_soft"
+        self.until(f"! grep -qx '{name} {before[counter]}' /proc/fs/{file}")
 
     def complaints(self):
         """The transport's log lines since the last look."""
@@ -88,6 +93,15 @@ def python(code):
     return f"PYTHONPATH=/share python3 -uSc {shlex.quote(code)}"
 
 
+def rogue(code):
+    return python(f"from peer import *\n{code}")
+
+
+def paced(code):
+    """In code, pause(NAME) prints NAME and waits for Rig.resume."""
+    return python(f"from pacing import pause\n{code}")
+
+
 class Churn:
     """Verified I/O of every kind on /mnt, from tests/guest/churn.py."""
 
@@ -113,8 +127,8 @@ class Churn:
 class Rig:
     def __init__(self, cluster):
         self.cluster = cluster
-        self.client = Side(cluster, cluster.client)
-        self.server = Side(cluster, cluster.server)
+        self.client = Side(cluster, "client")
+        self.server = Side(cluster, "server")
         self.sides = [self.client, self.server]
         self.client("ip address add 192.0.2.77/24 dev eth0")
         self.server("ip address add 192.0.2.78/24 dev eth0")
@@ -157,6 +171,9 @@ class Rig:
         self.cluster.wait(lambda: text in job.text or job.status is not None,
                           300, repr(text))
         assert text in job.text, job.text
+
+    def resume(self, name):
+        self.client(f"touch /tmp/{name}")
 
     def assert_no_leak(self):
         """Unloading warns of any call, operation or page that is left.

@@ -5,7 +5,7 @@ The other end is tests/guest/peer.py.
 
 import pytest
 
-from rig import python
+from rig import rogue
 
 pytestmark = pytest.mark.kernel_neutral
 
@@ -51,10 +51,6 @@ REFUSED_CALLS = {
 }
 # The kernel logs ten lines from one place in five seconds.
 LOG_BURST, LOG_INTERVAL = 10, 5
-
-
-def rogue(code):
-    return python(f"from peer import *\n{code}")
 
 
 def one_complaint(side):

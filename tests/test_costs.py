@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from rig import MIB, VERSIONS, python
+from rig import MIB, VERSIONS, paced
 
 COUNT = 8
 
@@ -12,13 +12,8 @@ COUNT = 8
 def measure(rig, action, length):
     """What COUNT direct reads or writes add to each side's counters."""
     rig.server("head -c 8M /dev/urandom >/export/file")
-    job = rig.client.start(python(f"""
-import os, time, verify_io
-def pause(name):
-    print(name)
-    while not os.path.exists("/tmp/" + name):
-        time.sleep(0.05)
-    os.unlink("/tmp/" + name)
+    job = rig.client.start(paced(f"""
+import verify_io
 file = verify_io.Direct("/mnt/file")
 pause("opened")
 for index in range({COUNT}):
@@ -30,7 +25,7 @@ pause("done")"""))
         rig.await_output(job, step)
         rig.client("sleep 0.5")  # a transmit counts once it is acknowledged
         readings.append([side.counters() for side in rig.sides])
-        rig.client(f"touch /tmp/{step}")
+        rig.resume(step)
     rig.finish(job)
     return [after - before for before, after in zip(*readings)]
 

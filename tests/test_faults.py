@@ -8,7 +8,7 @@ import re
 
 import pytest
 
-from rig import MIB, VERSIONS, Churn, python
+from rig import MIB, VERSIONS, Churn, paced, python
 
 pytestmark = pytest.mark.long
 
@@ -103,18 +103,15 @@ for name in "ab":
 
     # The next call is held back, so its segment waits, exposed.
     rig.disconnect()
-    opened = rig.client.start(python(f"""
-import os, time, verify_io
+    opened = rig.client.start(paced(f"""
+import verify_io
 file = verify_io.Direct("/mnt/b")
-print("opened")
-while not os.path.exists("/tmp/go"):
-    time.sleep(0.05)
-os.unlink("/tmp/go")
+pause("opened")
 assert file.read(0, {MIB}, 0) == b"b" * {MIB}"""))
     rig.await_output(opened, "opened")
     before = rig.client.counters()
     rig.client.inject("slow,limit=1,ms=600000")
-    rig.client("touch /tmp/go")
+    rig.resume("opened")
     rig.client.await_more("segments_exposed", before)
     rig.server.inject("none")
     rig.client("sleep 2")

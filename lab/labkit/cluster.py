@@ -7,7 +7,7 @@ import shutil
 import socket
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Callable, Iterator
 
@@ -16,7 +16,7 @@ from .host import REPO, LabError, progress, require_packages
 from .initramfs import initramfs
 from .kernels import kernel_named
 from .modules import stage_modules
-from .rootfs import make_export_disk, root_image
+from .rootfs import make_export_disk, make_state_disk, root_image
 
 ADDRESSES = {"server": "192.0.2.1", "client": "192.0.2.2"}
 MOUNT_OPTIONS = {
@@ -39,15 +39,52 @@ class Options:
     cpus: int = 2
     kvm: bool = False
     window: Path | None = None  # for the client; its size is a power of two
+    outages: bool = False  # lets guests lose power and start again
+
+
+def _mac(address: str) -> str:
+    return "02:00:00:00:" + socket.inet_aton(address)[2:].hex(":")
 
 
 class Cluster:
     """Booted guests. Waiting on any of them watches all of them."""
 
     def __init__(self, guests: dict[str, Guest]) -> None:
-        self.guests = guests
-        self.server = guests["server"]
-        self.client = guests["client"]
+        self.guests = guests  # those that have power
+        self._latest = dict(guests)
+
+    @property
+    def server(self) -> Guest:
+        return self._latest["server"]
+
+    @property
+    def client(self) -> Guest:
+        return self._latest["client"]
+
+    def cut_power(self, name: str) -> None:
+        """Only the server's export and its record of clients survive."""
+        self.guests[name].poll()
+        self.guests.pop(name).power_off()
+
+    def restore_power(self, name: str, nic_address: str = "") -> None:
+        """With nic_address, another machine takes over the disks and IP."""
+        old = self._latest[name]
+        ports = [
+            Port(port.wire, _mac(nic_address)) if nic_address else port
+            for port in old.machine.ports]
+        machine = replace(old.machine, ports=ports, nic_address=nic_address)
+        guest = Guest(name, machine, old.console.with_stem(
+            old.console.stem + "-again"))
+        self.guests[name] = self._latest[name] = guest
+        self.wait(lambda: guest.ready, BOOT_LIMIT, f"the {name} to boot")
+
+    def _drop_unheard_frames(self) -> None:
+        """A full wire would stall its sender, as no real link does."""
+        for name in self._latest.keys() - self.guests.keys():
+            for port in self._latest[name].machine.ports:
+                with contextlib.suppress(BlockingIOError):
+                    while True:
+                        port.wire.recv(1, socket.MSG_DONTWAIT)
 
     def wait(self, done: Callable[[], bool], limit: float | None,
              what: str) -> None:
@@ -60,6 +97,7 @@ class Cluster:
                           [], [], 0.05)
             for guest in self.guests.values():
                 guest.poll()
+            self._drop_unheard_frames()
 
     def finish(self, job: Job, limit: float | None) -> int:
         self.wait(lambda: job.status is not None, limit, "a script")
@@ -97,10 +135,16 @@ def _write_guest_files(options: Options, folder: Path) -> None:
         "TRANSPORT": options.transport,
         "MOUNT_OPTS": MOUNT_OPTIONS[options.transport],
         "LAB_SHARE": "yes" if options.share else "",
+        "LAB_OUTAGES": "yes" if options.outages else "",
     }
     (folder / "settings").write_text("".join(
         f"export {name}={shlex.quote(value)}\n"
         for name, value in settings.items()))
+
+
+def _power_off(guests: dict[str, Guest]) -> None:
+    for guest in guests.values():
+        guest.power_off()
 
 
 @contextlib.contextmanager
@@ -115,24 +159,29 @@ def boot(options: Options) -> Iterator[Cluster]:
             tempfile.TemporaryDirectory(prefix="slingstone-lab-")))
         _write_guest_files(options, folder / "lab")
         stage_modules(kernel, options.kfabric, folder / "lab/modules")
-        make_export_disk(folder / "export.img")
+        disks = [folder / "export.img"]
+        make_export_disk(disks[0])
+        if options.outages:
+            disks.append(folder / "state.img")
+            make_state_disk(disks[1])
 
         progress(f"booting two guests: Linux {kernel.release}, "
                  f"transport {options.transport}")
-        guests = {}
-        wires = socket.socketpair()
-        for number, (name, wire) in enumerate(zip(ADDRESSES, wires), 1):
+        guests: dict[str, Guest] = {}
+        stack.callback(_power_off, guests)
+        # A stream would lose its framing when a guest dies in mid-frame.
+        wires = socket.socketpair(
+            type=socket.SOCK_DGRAM if options.outages else socket.SOCK_STREAM)
+        for (name, address), wire in zip(ADDRESSES.items(), wires):
             machine = Machine(
                 *images, cpus=options.cpus, kvm=options.kvm,
-                disks=[folder / "export.img"] if name == "server" else [],
-                ports=[Port(stack.enter_context(wire),
-                            f"02:00:00:00:02:{number:02x}")],
+                disks=disks if name == "server" else [],
+                ports=[Port(stack.enter_context(wire), _mac(address))],
                 folders={"lab": folder / "lab",
                          "stock": kernel.modules / "kernel"},
                 share=options.share,
                 window=options.window if name == "client" else None)
             guests[name] = Guest(name, machine, folder / f"{name}.log")
-            stack.callback(guests[name].power_off)
 
         cluster = Cluster(guests)
         cluster.wait(lambda: all(guest.ready for guest in guests.values()),

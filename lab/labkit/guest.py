@@ -51,6 +51,7 @@ class Machine:
     folders: dict[str, Path] = field(default_factory=dict)  # by 9p tag
     share: Path | None = None
     window: Path | None = None  # a host file that appears as a PCI BAR
+    nic_address: str = ""  # comes before the address of the guest's role
 
 
 @dataclass
@@ -88,7 +89,8 @@ def _qemu_command(name: str, machine: Machine, console: Path,
         # no_timer_check: a busy host makes the boot-time check misfire.
         # maxcpus: see start_other_cpus in guest/boot.
         "-append", "console=ttyS0 loglevel=5 panic=-1 mitigations=off "
-        f"no_timer_check tsc=reliable maxcpus=1 LAB_GUEST={name}",
+        f"no_timer_check tsc=reliable maxcpus=1 LAB_GUEST={name} "
+        f"LAB_NIC_ADDRESS={machine.nic_address}",
         "-chardev", f"file,id=console,path={_escaped(console)},append=on",
         "-serial", "chardev:console",
         "-chardev", f"socket,id=agent,fd={agent.fileno()}",
@@ -125,6 +127,7 @@ class Guest:
 
     def __init__(self, name: str, machine: Machine, console: Path) -> None:
         self.name = name
+        self.machine = machine
         self.console = console
         self.ready = False
         # A test that provokes warnings says beforehand how many.

@@ -9,6 +9,8 @@ PACKAGES = [
     "acl", "attr", "e2fsprogs", "fio", "iproute2", "iputils-ping", "kmod",
     "mawk", "mount", "nfs-common", "nfs-kernel-server", "nftables",
     "nvme-cli", "procps", "psmisc", "python3",
+    # For Kerberos mounts.
+    "krb5-admin-server", "krb5-kdc", "krb5-user",
     # For the slingstone program, and for faults under its volumes.
     "dmsetup", "ibverbs-providers", "libaccel-config1", "libfabric1",
     "libisal2", "libjson-c5", "librdmacm1", "liburing2",
@@ -57,3 +59,8 @@ def make_export_disk(image: Path) -> None:
     """ea_inode admits the 64 KiB xattrs that NFS 4.2 can carry."""
     run("mke2fs", "-q", "-t", "ext4", "-O", "ea_inode", "-m", "0",
         "-E", "root_owner=0:0", image, "16G")
+
+
+def make_state_disk(image: Path) -> None:
+    """For nfsd's record of the clients that may reclaim their locks."""
+    run("mke2fs", "-q", "-t", "ext4", image, "32M")
