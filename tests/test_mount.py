@@ -87,7 +87,8 @@ def test_bad_parameters_are_refused_by_name(rig):
     rig.client.unload()
     for parameter in ("vni=0", "vni=65536", "pid=256", "credits=0",
                       "inline_size=100", "contexts=9", "peer_timeout=1",
-                      "traffic_class=fast", "cpus=63", "cpus=a-b"):
+                      "peer_connections=1", "traffic_class=fast", "cpus=63",
+                      "cpus=a-b"):
         rig.client(f"! modprobe rpcrdma_kfi {parameter} || exit 1")
         complaint, = rig.client.complaints()
         assert f"rpcrdma_kfi: {parameter} is " in complaint

@@ -12,6 +12,7 @@ struct kfl_config kfl_config = {
 	.credits = 64,
 	.inline_size = 17 * SZ_1K,
 	.peer_timeout = 10,
+	.peer_connections = KFL_MAX_HANDSHAKES / 2,
 };
 
 static char *traffic_class = "best_effort";
@@ -37,6 +38,9 @@ module_param_named(peer_timeout, kfl_config.peer_timeout, uint, 0444);
 MODULE_PARM_DESC(
 	peer_timeout,
 	"Seconds of unanswered probes that end a connection, 3-600 (10)");
+module_param_named(peer_connections, kfl_config.peer_connections, uint, 0444);
+MODULE_PARM_DESC(peer_connections,
+		 "Most connections to accept from one address, 2-65535 (128)");
 
 static bool kfl_in_range(const char *name, unsigned int value, unsigned int low,
 			 unsigned int high)
@@ -83,6 +87,8 @@ int kfl_config_check(void)
 	    kfl_in_range("inline_size", config->inline_size, KFW_INLINE_MIN,
 			 KFW_INLINE_MAX) &&
 	    kfl_in_range("peer_timeout", config->peer_timeout, 3, 600) &&
+	    kfl_in_range("peer_connections", config->peer_connections, 2,
+			 U16_MAX) &&
 	    kfl_parse_traffic_class() && kfl_parse_cpus())
 		return 0;
 	return -EINVAL;

@@ -24,6 +24,7 @@ static void kfl_conn_free(struct kref *ref)
 	/* Here, not in the teardown, which a failing handshake may race with. */
 	if (conn->ours.conn_id)
 		xa_erase(&kfl_conns, conn->ours.conn_id);
+	kfl_quota_refund(conn);
 	kfl_control_release(conn);
 	kfl_buf_free(&conn->hello.buf);
 	if (conn->peer != KFI_ADDR_NOTAVAIL)

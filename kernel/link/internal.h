@@ -39,6 +39,7 @@
 #define KFL_FIRST_WINDOW 4
 #define KFL_HELLO_HANDLE 0
 
+struct kfl_quota;
 struct seq_file;
 struct sock;
 struct socket;
@@ -46,6 +47,7 @@ struct socket;
 struct kfl_config {
 	unsigned int vni, pid, traffic_class;
 	unsigned int contexts, credits, inline_size, peer_timeout;
+	unsigned int peer_connections;
 	struct cpumask cpus;
 };
 
@@ -136,6 +138,7 @@ struct kfl_conn {
 	kfi_addr_t peer;
 	struct kfl_traffic traffic;
 
+	struct kfl_quota *quota; /* of an accepted connection */
 	struct socket *control;
 	void (*plain_data_ready)(struct sock *sk);
 	void (*plain_state_change)(struct sock *sk);
@@ -231,6 +234,10 @@ struct kfl_conn *kfl_conn_find(u32 id, u64 secret);
 void kfl_conn_defer(struct kfl_conn *conn, struct delayed_work *work,
 		    unsigned long delay);
 int kfl_show_conns(struct seq_file *file, void *unused);
+
+/* quota.c */
+bool kfl_quota_charge(struct kfl_conn *conn);
+void kfl_quota_refund(struct kfl_conn *conn);
 
 /* status.c */
 int kfl_status_init(void);

@@ -68,6 +68,10 @@ static void kfl_arrival_start(struct kfl_listener *listener,
 		return;
 	}
 	arrival->conn = kfl_conn_new(sock, listener->ops);
+	if (arrival->conn && !kfl_quota_charge(arrival->conn)) {
+		kfl_conn_put(arrival->conn);
+		arrival->conn = NULL;
+	}
 	if (!arrival->conn) {
 		kfree(arrival);
 		return;

@@ -92,6 +92,7 @@ class Fabric:
     def __init__(self, sock):
         self.sock = sock
         self.taken = 0
+        self.acknowledges = True
         self.inbox = []  # messages
         self.tagged = {}  # what arrived, or may be read, by tag
 
@@ -113,7 +114,7 @@ class Fabric:
                 self.tagged[tag] = data
             else:
                 self.inbox.append(data)
-            self.taken += 1
+            self.taken += self.acknowledges
             self.put(ACK)
 
 

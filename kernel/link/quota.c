@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * Counting each peer's connections. All else that a peer can hold is bounded
+ * for one connection, so this bounds the peer. A connection counts from before
+ * its handshake until it is freed: one that has ended may still hold transmits.
+ */
+
+#include <linux/hashtable.h>
+#include <linux/slab.h>
+#include <net/ipv6.h>
+#include <net/sock.h>
+
+#include "link/internal.h"
+
+struct kfl_quota {
+	struct hlist_node entry;
+	const struct net *net; /* its connections' sockets hold that */
+	struct in6_addr address;
+	unsigned int used;
+};
+
+static DEFINE_SPINLOCK(kfl_quotas_lock); /* the table, and each count */
+static DEFINE_HASHTABLE(kfl_quotas, 10);
+
+static struct in6_addr kfl_peer_address(const struct kfl_conn *conn)
+{
+	const void *remote = &conn->terms.remote;
+	struct in6_addr mapped;
+
+	if (conn->terms.remote.ss_family == AF_INET6)
+		return ((const struct sockaddr_in6 *)remote)->sin6_addr;
+	ipv6_addr_set_v4mapped(
+		((const struct sockaddr_in *)remote)->sin_addr.s_addr, &mapped);
+	return mapped;
+}
+
+/* Under the lock. Adds fresh if its peer has no quota yet. */
+static struct kfl_quota *kfl_quota_find(struct kfl_quota *fresh)
+{
+	u32 key = ipv6_addr_hash(&fresh->address);
+	struct kfl_quota *quota;
+
+	hash_for_each_possible(kfl_quotas, quota, entry, key)
+		if (quota->net == fresh->net &&
+		    ipv6_addr_equal(&quota->address, &fresh->address))
+			return quota;
+	hash_add(kfl_quotas, &fresh->entry, key);
+	return fresh;
+}
+
+/* Ends conn if it returns false. */
+bool kfl_quota_charge(struct kfl_conn *conn)
+{
+	struct kfl_quota *fresh = kzalloc(sizeof(*fresh), GFP_KERNEL), *quota;
+
+	if (!fresh) {
+		kfl_conn_fail(conn, "out of memory");
+		return false;
+	}
+	fresh->net = sock_net(conn->control->sk);
+	fresh->address = kfl_peer_address(conn);
+
+	spin_lock(&kfl_quotas_lock);
+	quota = kfl_quota_find(fresh);
+	if (quota->used < kfl_config.peer_connections) {
+		quota->used++;
+		conn->quota = quota;
+	}
+	spin_unlock(&kfl_quotas_lock);
+
+	if (quota != fresh)
+		kfree(fresh);
+	if (!conn->quota)
+		kfl_conn_fail(conn, "its address already has %u connections",
+			      kfl_config.peer_connections);
+	return conn->quota;
+}
+
+void kfl_quota_refund(struct kfl_conn *conn)
+{
+	struct kfl_quota *quota = conn->quota;
+
+	if (!quota)
+		return;
+	spin_lock(&kfl_quotas_lock);
+	if (!--quota->used) {
+		hash_del(&quota->entry);
+		kfree(quota);
+	}
+	spin_unlock(&kfl_quotas_lock);
+}
