@@ -6,6 +6,7 @@
  */
 
 #include "client/client.h"
+#include "rpc/trace.h"
 
 /* How much the server says that it wrote into the call's sink. */
 static u32 kfc_announced(const struct kfw_header *reply)
@@ -124,8 +125,10 @@ static void kfc_finish_with(struct kfc_call *call, const struct xdr_buf *body)
 			kfl_conn_reject(call->conn, "reply",
 					"its data did not move as it says");
 	}
-	if (rqst)
+	if (rqst) {
+		trace_kfc_complete(call->conn, &call->reply);
 		len = kfc_fill(call, rqst, body);
+	}
 	/* First, so that the task that we wake finds the credit free. */
 	kfc_call_release(call);
 	if (rqst)
@@ -217,6 +220,7 @@ void kfc_receive(void *user, struct kfl_conn *conn, const void *data,
 	} else if (header.body_is_call) {
 		kfc_receive_callback(transport, conn, &header);
 	} else {
+		trace_kfc_reply(conn, &header);
 		wrong = kfc_receive_reply(transport, &header);
 		if (wrong) {
 			transport->stats.bad_replies++;

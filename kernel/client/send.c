@@ -10,6 +10,7 @@
 #include <linux/sunrpc/auth.h>
 
 #include "client/client.h"
+#include "rpc/trace.h"
 
 /*
  * GETXATTR and GETACL cannot tell the server how much they have room for; they
@@ -141,6 +142,7 @@ static void kfc_launch(struct kfc_call *call, struct kfc_request *request,
 	bool has_source = call->offer.read.present,
 	     has_sink = kfc_has_sink(call);
 
+	trace_kfc_call(call->conn, &call->offer);
 	kfc_count_call(&transport->stats, &call->offer);
 	spin_lock(&transport->lock);
 	call->state = KFC_SENT;

@@ -12,6 +12,7 @@
 #include <net/sock.h>
 
 #include "link/internal.h"
+#include "link/trace.h"
 
 static DEFINE_XARRAY_ALLOC1(kfl_conns);
 static u32 kfl_next_conn_id; /* under the xarray's lock */
@@ -98,6 +99,7 @@ static void kfl_conn_teardown(struct work_struct *work)
 	unsigned int noio = memalloc_noio_save();
 	void *user;
 
+	trace_kfl_end(conn);
 	kernel_sock_shutdown(conn->control, SHUT_RDWR);
 
 	mutex_lock(&conn->deliver_mutex);
@@ -169,6 +171,7 @@ bool kfl_conn_start(struct kfl_conn *conn, void *user)
 	if (alive) {
 		conn->user = user;
 		kfl_count(connections_opened, 1);
+		trace_kfl_open(conn);
 	}
 	mutex_unlock(&conn->deliver_mutex);
 	return alive;
@@ -180,6 +183,11 @@ const struct kfl_terms *kfl_conn_terms(const struct kfl_conn *conn)
 	return &conn->terms;
 }
 EXPORT_SYMBOL_GPL(kfl_conn_terms);
+
+u32 kfl_conn_id(const struct kfl_conn *conn)
+{
+	return conn->ours.conn_id;
+}
 
 /* Consumes a reference to lane. From here on, messages can find conn. */
 int kfl_conn_join_lane(struct kfl_conn *conn, struct kfl_lane *lane)

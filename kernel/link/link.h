@@ -143,6 +143,7 @@ struct kfl_terms {
 };
 
 const struct kfl_terms *kfl_conn_terms(const struct kfl_conn *conn);
+u32 kfl_conn_id(const struct kfl_conn *conn);
 void kfl_conn_get(struct kfl_conn *conn);
 void kfl_conn_put(struct kfl_conn *conn);
 

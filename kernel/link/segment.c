@@ -11,6 +11,7 @@
 #include <kfi_tagged.h>
 
 #include "link/internal.h"
+#include "link/trace.h"
 
 #define KFL_STARVED_DELAY_MS 10
 
@@ -30,6 +31,7 @@ static void kfl_segment_retire(struct kfl_segment *segment)
 {
 	struct kfl_conn *conn = segment->conn;
 
+	trace_kfl_retire(segment);
 	atomic_dec(&conn->lane->nic->segments);
 	kfl_count(segments_cancelled, segment->outcome == KFL_UNTOUCHED);
 	segment->retired(segment);
@@ -108,6 +110,7 @@ void kfl_segment_expose(struct kfl_segment *segment)
 {
 	struct kfl_conn *conn = segment->conn;
 
+	trace_kfl_expose(segment);
 	kfl_count(segments_exposed, 1);
 	kfl_conn_get(conn);
 	mutex_lock(&conn->segment_mutex);

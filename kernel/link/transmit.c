@@ -14,6 +14,7 @@
 #include <kfi_tagged.h>
 
 #include "link/internal.h"
+#include "link/trace.h"
 
 #define KFL_BATCH 8
 #define KFL_CROWDED_SHARE 2
@@ -147,6 +148,7 @@ static ssize_t kfl_post(struct kfl_op *op, bool more)
 	if (!atomic_add_unless(&lane->transmits, 1, KFL_LANE_TRANSMITS))
 		return -EAGAIN;
 
+	trace_kfl_post(op, 0);
 	noio = memalloc_noio_save();
 	kfl_vector_map(&vector, &op->buf);
 	if (op->kind == KFL_SEND || op->kind == KFL_ECHO)
@@ -158,8 +160,10 @@ static ssize_t kfl_post(struct kfl_op *op, bool more)
 	kfl_vector_unmap(&vector);
 	memalloc_noio_restore(noio);
 
-	if (err)
+	if (err) {
+		trace_kfl_post_refused(op, -err);
 		atomic_dec(&lane->transmits);
+	}
 	return err;
 }
 
@@ -356,6 +360,7 @@ static void kfl_op_complete(struct kfl_context *context,
 	bool unmatched = event->err == EREMOTEIO;
 	struct kfl_conn *conn = op->conn;
 
+	trace_kfl_complete(op, event->err);
 	atomic_dec(&conn->lane->transmits);
 	if (unmatched && op->kind != KFL_ECHO && kfl_retry_unmatched(op))
 		return;

@@ -6,6 +6,7 @@
 
 #include <linux/slab.h>
 
+#include "rpc/trace.h"
 #include "server/server.h"
 
 #define KFS_MAX_PULLS 8
@@ -131,6 +132,7 @@ static void kfs_receive_call(struct kfs_conn *conn,
 	struct xdr_buf body = kfr_view_bytes(header->body, header->body_len);
 	struct kfs_call *call = kmem_cache_zalloc(kfs_call_cache, GFP_NOIO);
 
+	trace_kfs_call(conn->link, header);
 	if (!call) {
 		kfl_conn_fail(conn->link, "out of memory");
 		return;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Handing calls to nfsd. The call owns the pages that rq_arg points into. */
 
+#include "rpc/trace.h"
 #include "server/server.h"
 
 /* RPCSEC_GSS refuses a call that 128 later ones have passed during its pull. */
@@ -111,6 +112,7 @@ int kfs_recvfrom(struct svc_rqst *rqstp)
 	if (!call)
 		return 0;
 
+	trace_kfs_dispatch(conn->link, &call->header);
 	kfs_show_call(&rqstp->rq_arg, call);
 	rqstp->rq_prot = IPPROTO_TCP;
 	svc_xprt_copy_addrs(rqstp, &conn->xprt);

@@ -5,6 +5,7 @@
  * waiting for them, because the client waits for both.
  */
 
+#include "rpc/trace.h"
 #include "server/server.h"
 
 /* The Write chunk takes the first payload; a COMPOUND's others stay inline. */
@@ -43,6 +44,7 @@ void kfs_send_error(struct kfs_conn *conn, u32 xid, enum kfw_rdma_error error,
 	pr_warn_ratelimited("%pISpc: refused a call: %s\n",
 			    &kfl_conn_terms(conn->link)->remote, why);
 	kfl_count(error_replies, 1);
+	trace_kfs_reply(conn->link, &header);
 	kfl_submit_one(conn->link, op);
 }
 
@@ -131,6 +133,7 @@ static int kfs_build_reply(struct kfs_call *call, const struct xdr_buf *result,
 				  GFP_KERNEL);
 	if (!message)
 		return -ENOMEM;
+	trace_kfs_reply(link, &header);
 	list_add_tail(&message->entry, ops);
 	return 0;
 }
