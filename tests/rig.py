@@ -105,10 +105,10 @@ def paced(code):
 class Churn:
     """Verified I/O of every kind on /mnt, from tests/guest/churn.py."""
 
-    def __init__(self, rig, seed=1, with_names=True):
+    def __init__(self, rig, seed=1, **options):
         self.rig = rig
         self.job = rig.client.start(python(
-            f"import churn; churn.main('/mnt', {seed}, {with_names})"))
+            f"import churn; churn.main('/mnt', {seed}, **{options})"))
         rig.await_output(self.job, "started")
 
     def check(self):
@@ -191,6 +191,9 @@ class Rig:
             cat kmemleak""") for side in self.sides]
         assert [self.finish(scan) for scan in scans] == ["", ""]
         self.cluster.check_kernels()
+        for side in self.sides:
+            side.load()
+            side.reloaded = False
 
     def consoles(self):
         return "\n".join(

@@ -15,7 +15,8 @@ pause("opened")
 try:
     file.read(0, {MIB}, 0)
 except OSError as error:
-    assert error.errno in (errno.EIO, errno.EINTR), error
+    # Direct I/O passes on SUNRPC's ERESTARTSYS for a killed RPC.
+    assert error.errno in (errno.EIO, 512), error
 else:
     raise AssertionError("the read succeeded")
 file.memory[:{MIB}] = b"m" * {MIB}

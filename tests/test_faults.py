@@ -23,12 +23,17 @@ def injected(rig):
             for name in client if name.startswith("soft_fault_")}
 
 
+def cached_replies(rig):
+    """Calls that came again, and that nfsd answered without executing."""
+    return int(rig.server("awk '/^rc / { print $2 }' /proc/net/rpc/nfsd"))
+
+
 @pytest.mark.parametrize("version", VERSIONS)
 def test_a_thousand_faults(rig, version):
     print(f"FAULT_SEED={SEED}")
     rig.mount(version)
     churn = Churn(rig, SEED)
-    before = injected(rig)
+    before, cached = injected(rig), cached_replies(rig)
     rig.reorder()
     for number, side in enumerate(rig.sides):
         side.inject(f"all,one_in=250,seed={2 * SEED + number}")
@@ -42,7 +47,8 @@ def test_a_thousand_faults(rig, version):
     for side in rig.sides:
         side.inject("none")
     churn.finish()
-    print(dict(zip(before, counts)), rig.client.counters())
+    if version in ("3", "4.0"):  # later ones replay from their session
+        assert cached_replies(rig) > cached
     rig.assert_no_leak()
 
 

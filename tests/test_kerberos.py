@@ -32,7 +32,9 @@ def test_every_flavour(own_rig, version):
     rig.reorder()
     for flavour in "krb5", "krb5i", "krb5p":
         mount(rig, version, flavour)
-        Churn(rig).finish()
+        # Over TCP too, Linux 6.12 refuses a longer one under krb5p.
+        options = {"attribute_bytes": 3000} if flavour == "krb5p" else {}
+        Churn(rig, **options).finish()
         assert rig.client.complaints() == rig.server.complaints() == []
 
         # Only plain krb5 leaves the payload to be placed without a copy.
@@ -41,7 +43,7 @@ def test_every_flavour(own_rig, version):
         assert (moved["bytes_copied"] > 1 << 20) == (flavour != "krb5")
 
         # A call that goes again is signed and encrypted again.
-        churn, before = Churn(rig), rig.client.counters()
+        churn, before = Churn(rig, **options), rig.client.counters()
         rig.client.inject("unacknowledged,late,broken,one_in=60")
         rig.client.until(
             "(($(awk '/connections_opened/ { print $2 }' /proc/fs/rpcrdma_kfi)"

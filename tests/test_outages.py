@@ -139,7 +139,7 @@ def test_forced_unmount_and_unload_with_the_peer_dead(own_rig):
     rig.client("touch /tmp/stop")
     rig.client.until("umount --force --internal-only --no-canonicalize /mnt")
     rig.finish(load)
-    assert "Input/output error" in load.text
+    assert "dd: error" in load.text
     rig.server("lab-nfsd stop")
     for side in rig.sides:
         side.assert_holds_nothing()

@@ -34,9 +34,8 @@ def data(folder, rng, kind):
     os.write(1, f"{digest}  {name}\n".encode())
 
 
-def long_attribute(path, rng):
+def attribute(path, value):
     """A long call and a long reply, where the version has xattrs."""
-    value = rng.randbytes(40000)
     try:
         os.setxattr(path, "user.long", value, os.XATTR_CREATE)
     except OSError as error:
@@ -46,13 +45,13 @@ def long_attribute(path, rng):
         assert os.getxattr(path, "user.long") == value
 
 
-def names(folder, rng, _):
+def names(folder, rng, attribute_bytes):
     """Each of these calls fails if the server executes it twice."""
     os.chdir(folder)
     for _ in rounds():
         os.mkdir("tree/made")
         os.close(os.open("tree/made/a", os.O_CREAT | os.O_EXCL))
-        long_attribute("tree/made/a", rng)
+        attribute("tree/made/a", rng.randbytes(attribute_bytes))
         os.link("tree/made/a", "tree/made/b")
         os.rename("tree/made/a", "tree/made/c")
         os.symlink("c", "tree/made/d")
@@ -62,26 +61,26 @@ def names(folder, rng, _):
         os.rmdir("tree/made")
 
 
-def spawn(work, folder, seed, kind):
+def spawn(work, folder, seed, detail):
     if child := os.fork():
         return child
     try:
-        work(folder, random.Random(f"{seed} {kind}"), kind)
+        work(folder, random.Random(f"{seed} {detail}"), detail)
     except BaseException:
         traceback.print_exc()
         os._exit(1)
     os._exit(0)
 
 
-def main(folder, seed, with_names=True):
+def main(folder, seed, with_names=True, attribute_bytes=40000):
     workers = [(data, kind) for kind in (
         verify_io.Buffered, verify_io.Direct, verify_io.Mapped)]
     if with_names:
         os.mkdir(f"{folder}/tree")
         for name in NAMES:
             os.mknod(f"{folder}/tree/{name}")
-        workers.append((names, None))
-    children = {spawn(work, folder, seed, kind) for work, kind in workers}
+        workers.append((names, attribute_bytes))
+    children = {spawn(work, folder, seed, detail) for work, detail in workers}
     os.write(1, b"started\n")
     while children:
         child, status = os.wait()
