@@ -2,7 +2,7 @@
 
 import pytest
 
-from rig import VERSIONS
+from rig import VERSIONS, rogue
 
 
 def test_stock_rpcrdma_is_not_involved(rig):
@@ -51,6 +51,28 @@ def test_secure_export_needs_a_privileged_port(rig):
     rig.server("exportfs -u $CLIENT:/export")
 
 
+@pytest.mark.long
+def test_export_list_admits_only_its_addresses(rig):
+    """The two clients share a machine, and differ only in their address."""
+    def export_to(address):
+        rig.server(f"exportfs -ua; exportfs -o rw,insecure {address}:/export")
+
+    def rogue_gets_in():
+        return rig.client(rogue("""
+link = connect()
+link.send(header(1) + compound(1, []))
+print(link.receive()[48:56] == words(0, 0))""")) == "True\n"
+
+    export_to("192.0.2.77")
+    assert rogue_gets_in()
+    assert "access denied" in rig.failed_mount("vers=3,$MOUNT_OPTS")
+    rig.failed_mount("vers=4.2,$MOUNT_OPTS")
+    export_to("$CLIENT")
+    assert not rogue_gets_in()
+    rig.mount()
+    rig.server("exportfs -r")
+
+
 def test_nconnect(rig):
     before = rig.client.counters()
     rig.mount("3", "nconnect=4")
@@ -88,7 +110,7 @@ def test_bad_parameters_are_refused_by_name(rig):
     for parameter in ("vni=0", "vni=65536", "pid=256", "credits=0",
                       "inline_size=100", "contexts=9", "peer_timeout=1",
                       "peer_connections=1", "traffic_class=fast", "cpus=63",
-                      "cpus=a-b"):
+                      "cpus=a-b", "nics=eth0"):
         rig.client(f"! modprobe rpcrdma_kfi {parameter} || exit 1")
         complaint, = rig.client.complaints()
         assert f"rpcrdma_kfi: {parameter} is " in complaint

@@ -90,7 +90,30 @@ static inline bool kfc_has_sink(const struct kfc_call *call)
 	return call->offer.write.present || call->offer.reply.present;
 }
 
+#define KFC_MAX_SUBNETS 16
+
+struct kfc_subnet {
+	struct in6_addr address;
+	unsigned int prefix;
+};
+
+struct kfc_subnets {
+	char *texts[KFC_MAX_SUBNETS];
+	unsigned int count;
+	struct kfc_subnet subnets[KFC_MAX_SUBNETS];
+};
+
+/* subnets.c */
+bool kfc_subnets_parse(struct kfc_subnets *list, const char *name);
+bool kfc_subnets_contain(const struct kfc_subnets *list,
+			 const struct sockaddr *address);
+
+/* share.c */
+int kfc_class_register(void);
+void kfc_class_unregister(void);
+
 /* xprt.c */
+extern struct xprt_class kfc_class;
 extern struct workqueue_struct *kfc_connect_wq;
 
 /* connect.c */

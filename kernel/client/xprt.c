@@ -12,7 +12,6 @@
 #define KFC_DEFAULT_TIMEOUT (60 * HZ)
 
 struct workqueue_struct *kfc_connect_wq;
-static struct xprt_class kfc_class;
 
 static void kfc_print_stats(struct rpc_xprt *xprt, struct seq_file *file)
 {
@@ -124,7 +123,7 @@ static struct rpc_xprt *kfc_setup(struct xprt_create *args)
 }
 
 /* NFS turns any other identity into TCP, so we must take rpcrdma's. */
-static struct xprt_class kfc_class = {
+struct xprt_class kfc_class = {
 	.list = LIST_HEAD_INIT(kfc_class.list),
 	.name = "rdma",
 	.owner = THIS_MODULE,
@@ -141,11 +140,7 @@ static int __init kfc_init(void)
 		alloc_workqueue("xprtrdma_kfi", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
 	if (!kfc_connect_wq)
 		return err;
-	err = kfc_requests_init() ?: xprt_register_transport(&kfc_class);
-	if (err == -EEXIST) {
-		pr_err("rpcrdma already provides proto=rdma; unload it first\n");
-		err = -EBUSY; /* modprobe takes -EEXIST for success */
-	}
+	err = kfc_requests_init() ?: kfc_class_register();
 	if (err) {
 		kfc_requests_exit();
 		destroy_workqueue(kfc_connect_wq);
@@ -155,7 +150,7 @@ static int __init kfc_init(void)
 
 static void __exit kfc_exit(void)
 {
-	xprt_unregister_transport(&kfc_class);
+	kfc_class_unregister();
 	kfc_requests_exit();
 	destroy_workqueue(kfc_connect_wq);
 }

@@ -28,6 +28,9 @@ MODULE_PARM_DESC(
 	"best_effort (default), low_latency, dedicated_access or bulk_data");
 module_param(cpus, charp, 0444);
 MODULE_PARM_DESC(cpus, "CPUs that may run completions, such as 0-3,8 (all)");
+module_param_array_named(nics, kfl_config.nics, charp, &kfl_config.nic_count,
+			 0444);
+MODULE_PARM_DESC(nics, "NICs that may be used, such as cxi0,cxi2 (all)");
 module_param_named(contexts, kfl_config.contexts, uint, 0444);
 MODULE_PARM_DESC(contexts, "Most context pairs to open on a NIC, 1-8 (8)");
 module_param_named(credits, kfl_config.credits, uint, 0444);
@@ -76,6 +79,24 @@ static bool kfl_parse_cpus(void)
 	return false;
 }
 
+/* A NIC may appear later, so only the form of its name can be checked. */
+static bool kfl_check_nics(void)
+{
+	unsigned int i, number;
+
+	for (i = 0; i < kfl_config.nic_count; i++) {
+		const char *name = kfl_config.nics[i];
+		size_t prefix = str_has_prefix(name, "cxi");
+
+		if (!prefix || kstrtouint(name + prefix, 10, &number)) {
+			pr_err("nics=%*pE is not a name such as cxi0\n",
+			       (int)strlen(name), name);
+			return false;
+		}
+	}
+	return true;
+}
+
 int kfl_config_check(void)
 {
 	const struct kfl_config *config = &kfl_config;
@@ -89,7 +110,7 @@ int kfl_config_check(void)
 	    kfl_in_range("peer_timeout", config->peer_timeout, 3, 600) &&
 	    kfl_in_range("peer_connections", config->peer_connections, 2,
 			 U16_MAX) &&
-	    kfl_parse_traffic_class() && kfl_parse_cpus())
+	    kfl_parse_traffic_class() && kfl_parse_cpus() && kfl_check_nics())
 		return 0;
 	return -EINVAL;
 }

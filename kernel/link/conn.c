@@ -61,15 +61,40 @@ struct kfl_conn *kfl_conn_find(u32 id, u64 secret)
 	return conn;
 }
 
+/* Takes a reference to the first connection after *id. */
+static struct kfl_conn *kfl_conn_next(unsigned long *id)
+{
+	struct kfl_conn *conn;
+
+	rcu_read_lock();
+	do {
+		conn = xa_find_after(&kfl_conns, id, ULONG_MAX, XA_PRESENT);
+	} while (conn && !kref_get_unless_zero(&conn->ref));
+	rcu_read_unlock();
+	return conn;
+}
+
+void kfl_conns_leave(const struct kfl_nic *nic)
+{
+	struct kfl_conn *conn;
+	unsigned long id = 0;
+
+	while ((conn = kfl_conn_next(&id))) {
+		if (conn->lane->nic == nic)
+			kfl_conn_fail(conn, "our NIC's address has changed");
+		kfl_conn_put(conn);
+	}
+}
+
 int kfl_show_conns(struct seq_file *file, void *unused)
 {
 	struct kfl_conn *conn;
 	unsigned long id = 0;
 
-	rcu_read_lock();
-	while ((conn = xa_find_after(&kfl_conns, &id, ULONG_MAX, XA_PRESENT)))
+	while ((conn = kfl_conn_next(&id))) {
 		kfl_show_conn(file, conn);
-	rcu_read_unlock();
+		kfl_conn_put(conn);
+	}
 	return 0;
 }
 

@@ -14,7 +14,6 @@
  */
 
 #include <linux/module.h>
-#include <linux/random.h>
 #include <linux/sched/mm.h>
 
 #include "link/internal.h"
@@ -112,6 +111,8 @@ static void kfl_log_no_fabric(struct kfl_conn *conn, long err)
 {
 	if (err == -ENODATA)
 		kfl_conn_fail(conn, "no kfabric provider offers a NIC");
+	else if (err == -ESTALE)
+		kfl_conn_fail(conn, "our NIC is reopening at its new address");
 	else
 		kfl_conn_fail(conn, "cannot open PID %u on VNI %u: error %ld",
 			      kfl_config.pid, kfl_config.vni, err);
@@ -189,20 +190,24 @@ static int kfl_read_answer(struct kfl_conn *conn, unsigned long deadline)
 	}
 }
 
+static bool kfl_is_not_ready(long err)
+{
+	return err == -ENODATA || err == -ESTALE;
+}
+
 /* The client's half. */
 static int kfl_offer(struct kfl_dialer *dialer, struct kfl_conn *conn,
 		     unsigned long deadline)
 {
-	struct kfl_lane *lane = dialer->lane ?:
-					kfl_lane_get(&conn->terms.local, false);
+	struct kfl_lane *lane = kfl_dialer_lane(dialer, &conn->terms.local);
 	int err;
 
 	if (IS_ERR(lane)) {
 		kfl_log_no_fabric(conn, PTR_ERR(lane));
-		return -ENETDOWN;
+		/* mount.nfs waits out the first, and gives up at the second. */
+		return kfl_is_not_ready(PTR_ERR(lane)) ? -EHOSTUNREACH :
+							 -ENETDOWN;
 	}
-	dialer->lane = lane;
-	kfl_lane_hold(lane);
 	conn->ours.lineage = dialer->lineage;
 	conn->terms.lineage = dialer->lineage;
 
@@ -261,21 +266,3 @@ struct kfl_conn *kfl_connect(struct kfl_dialer *dialer,
 	return conn;
 }
 EXPORT_SYMBOL_GPL(kfl_connect);
-
-void kfl_dialer_init(struct kfl_dialer *dialer, struct net *net,
-		     const struct kfl_ops *ops, void *user)
-{
-	*dialer = (struct kfl_dialer){
-		.net = net,
-		.ops = ops,
-		.user = user,
-		.lineage = get_random_u64(),
-	};
-}
-EXPORT_SYMBOL_GPL(kfl_dialer_init);
-
-void kfl_dialer_destroy(struct kfl_dialer *dialer)
-{
-	kfl_lane_put(dialer->lane);
-}
-EXPORT_SYMBOL_GPL(kfl_dialer_destroy);

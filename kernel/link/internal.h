@@ -31,6 +31,7 @@
 #define KFL_CLIENT_LANES 2
 #define KFL_SEGMENT_BUDGET 2048
 #define KFL_MAX_HANDSHAKES 256
+#define KFL_MAX_NICS 16
 
 #define KFL_LANE_TRANSMITS 2048
 #define KFL_CONN_TRANSMITS 64
@@ -49,6 +50,8 @@ struct kfl_config {
 	unsigned int contexts, credits, inline_size, peer_timeout;
 	unsigned int peer_connections;
 	struct cpumask cpus;
+	char *nics[KFL_MAX_NICS];
+	unsigned int nic_count; /* 0 allows all */
 };
 
 struct kfl_event {
@@ -208,7 +211,11 @@ void kfl_vectors_exit(void);
 void kfl_vector_map(struct kfl_vector *vector, const struct kfl_buf *buf);
 void kfl_vector_unmap(struct kfl_vector *vector);
 
+/* discover.c */
+struct kfi_info *kfl_discover(const struct sockaddr_storage *local);
+
 /* nic.c */
+void kfl_nic_check(const struct sockaddr_storage *local);
 struct kfl_lane *kfl_lane_get(const struct sockaddr_storage *local,
 			      bool serving);
 void kfl_lane_hold(struct kfl_lane *lane);
@@ -233,7 +240,13 @@ int kfl_conn_join_lane(struct kfl_conn *conn, struct kfl_lane *lane);
 struct kfl_conn *kfl_conn_find(u32 id, u64 secret);
 void kfl_conn_defer(struct kfl_conn *conn, struct delayed_work *work,
 		    unsigned long delay);
+void kfl_conns_leave(const struct kfl_nic *nic);
 int kfl_show_conns(struct seq_file *file, void *unused);
+
+/* dialer.c */
+struct kfl_lane *kfl_dialer_lane(struct kfl_dialer *dialer,
+				 const struct sockaddr_storage *local);
+void kfl_dialers_leave(const struct kfl_nic *nic);
 
 /* quota.c */
 bool kfl_quota_charge(struct kfl_conn *conn);

@@ -8,6 +8,7 @@
 #define KFL_LINK_H
 
 #include <linux/gfp.h>
+#include <linux/in6.h>
 #include <linux/list.h>
 #include <linux/sizes.h>
 #include <linux/socket.h>
@@ -165,13 +166,21 @@ void kfl_conn_set_active(struct kfl_conn *conn, bool active);
 u32 kfl_conn_window(const struct kfl_conn *conn);
 u32 kfl_credit_limit(void);
 
+/* An IPv4 address comes back mapped. */
+struct in6_addr kfl_as_ipv6(const struct sockaddr *address);
+/* Whether IP would reach peer through a NIC that we may use. */
+bool kfl_is_routed_over_fabric(struct net *net, struct sockaddr *peer, int len);
+
 /* What a client keeps from one connection to the next. */
 struct kfl_dialer {
 	struct net *net;
 	const struct kfl_ops *ops;
 	void *user;
 	u64 lineage;
-	struct kfl_lane *lane; /* kept, so that reconnecting needs no setup */
+
+	/* private */
+	struct kfl_lane *lane;
+	struct list_head entry;
 };
 
 void kfl_dialer_init(struct kfl_dialer *dialer, struct net *net,

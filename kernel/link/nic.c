@@ -1,71 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* NICs: one endpoint on each, opened for its first user and shared by all. */
 
-#include <linux/in.h>
-#include <linux/inet.h>
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
 
 #include "link/internal.h"
 
-#define KFL_CAPS                                                      \
-	(KFI_MSG | KFI_TAGGED | KFI_RMA | KFI_TAGGED_RMA | KFI_SEND | \
-	 KFI_RECV | KFI_READ | KFI_WRITE | KFI_REMOTE_READ |          \
-	 KFI_REMOTE_WRITE | KFI_MULTI_RECV | KFI_DIRECTED_RECV |      \
-	 KFI_NAMED_RX_CTX)
-#define KFL_RX_QUEUE_SIZE 2048
-
 /* Held over opening and closing too, since both ends of that use one PID. */
 static DEFINE_MUTEX(kfl_nics_mutex);
 static LIST_HEAD(kfl_nics);
 static unsigned int kfl_listeners;
-
-static struct kfi_info *kfl_hints(void)
-{
-	struct kfi_info *hints = kfi_allocinfo();
-	u32 vni = kfl_config.vni;
-
-	if (!hints)
-		return NULL;
-	hints->caps = KFL_CAPS;
-	hints->ep_attr->type = KFI_EP_RDM;
-	hints->ep_attr->tx_ctx_cnt = KFL_MAX_LANES;
-	hints->ep_attr->rx_ctx_cnt = KFL_MAX_LANES;
-	hints->tx_attr->size = KFL_LANE_TRANSMITS;
-	hints->tx_attr->tclass = kfl_config.traffic_class;
-	hints->rx_attr->size = KFL_RX_QUEUE_SIZE;
-	hints->domain_attr->tclass = kfl_config.traffic_class;
-	hints->domain_attr->auth_key_size = sizeof(vni);
-	hints->domain_attr->auth_key = kmemdup(&vni, sizeof(vni), GFP_KERNEL);
-	if (hints->domain_attr->auth_key)
-		return hints;
-	kfi_freeinfo(hints);
-	return NULL;
-}
-
-/* The NIC that has the socket's address, or failing that the first one. */
-static struct kfi_info *kfl_discover(const struct sockaddr_storage *local)
-{
-	const u32 version = KFI_VERSION(1, 0);
-	struct kfi_info *hints = kfl_hints(), *info;
-	char node[INET_ADDRSTRLEN], service[4];
-	int err = -ENODATA;
-
-	if (!hints)
-		return ERR_PTR(-ENOMEM);
-	snprintf(service, sizeof(service), "%u", (u8)kfl_config.pid);
-	if (local->ss_family == AF_INET) {
-		snprintf(node, sizeof(node), "%pI4",
-			 &((const struct sockaddr_in *)local)->sin_addr);
-		err = kfi_getinfo(version, node, service, KFI_SOURCE, hints,
-				  &info);
-	}
-	if (err == -ENODATA)
-		err = kfi_getinfo(version, NULL, service, KFI_SOURCE, hints,
-				  &info);
-	kfi_freeinfo(hints);
-	return err ? ERR_PTR(err) : info;
-}
 
 static void kfl_nic_close(struct kfl_nic *nic)
 {
@@ -106,18 +50,40 @@ static int kfl_nic_open_endpoint(struct kfl_nic *nic)
 	return err ?: kfi_enable(nic->endpoint);
 }
 
+/*
+ * NULL if it is not open. Nothing announces that a NIC's address has changed,
+ * and the old endpoint keeps our PID: all its users must go before a new opens.
+ */
+static struct kfl_nic *kfl_nic_find(const struct kfi_info *info)
+{
+	const struct kcxi_addr *address = info->src_addr;
+	struct kfl_nic *nic, *stale = NULL;
+
+	list_for_each_entry(nic, &kfl_nics, entry) {
+		if (nic->address.nic == address->nic)
+			return nic;
+		if (!strcmp(nic->info->domain_attr->name,
+			    info->domain_attr->name))
+			stale = nic;
+	}
+	if (!stale)
+		return NULL;
+	stale->serves = false;
+	kfl_dialers_leave(stale);
+	kfl_conns_leave(stale);
+	return ERR_PTR(-ESTALE);
+}
+
 /* Consumes info. */
 static struct kfl_nic *kfl_nic_for(struct kfi_info *info)
 {
 	const struct kcxi_addr *address = info->src_addr;
-	struct kfl_nic *nic;
+	struct kfl_nic *nic = kfl_nic_find(info);
 	int err;
 
-	list_for_each_entry(nic, &kfl_nics, entry) {
-		if (nic->address.nic == address->nic) {
-			kfi_freeinfo(info);
-			return nic;
-		}
+	if (nic) {
+		kfi_freeinfo(info);
+		return nic;
 	}
 
 	nic = kzalloc(sizeof(*nic), GFP_KERNEL);
@@ -195,6 +161,19 @@ struct kfl_lane *kfl_lane_get(const struct sockaddr_storage *local,
 	mutex_unlock(&kfl_nics_mutex);
 	memalloc_noio_restore(noio);
 	return lane;
+}
+
+/* Has local's NIC close, if its address has changed since it was opened. */
+void kfl_nic_check(const struct sockaddr_storage *local)
+{
+	struct kfi_info *info = kfl_discover(local);
+
+	if (IS_ERR(info))
+		return;
+	mutex_lock(&kfl_nics_mutex);
+	kfl_nic_find(info);
+	mutex_unlock(&kfl_nics_mutex);
+	kfi_freeinfo(info);
 }
 
 void kfl_lane_hold(struct kfl_lane *lane)

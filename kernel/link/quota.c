@@ -22,18 +22,6 @@ struct kfl_quota {
 static DEFINE_SPINLOCK(kfl_quotas_lock); /* the table, and each count */
 static DEFINE_HASHTABLE(kfl_quotas, 10);
 
-static struct in6_addr kfl_peer_address(const struct kfl_conn *conn)
-{
-	const void *remote = &conn->terms.remote;
-	struct in6_addr mapped;
-
-	if (conn->terms.remote.ss_family == AF_INET6)
-		return ((const struct sockaddr_in6 *)remote)->sin6_addr;
-	ipv6_addr_set_v4mapped(
-		((const struct sockaddr_in *)remote)->sin_addr.s_addr, &mapped);
-	return mapped;
-}
-
 /* Under the lock. Adds fresh if its peer has no quota yet. */
 static struct kfl_quota *kfl_quota_find(struct kfl_quota *fresh)
 {
@@ -58,7 +46,7 @@ bool kfl_quota_charge(struct kfl_conn *conn)
 		return false;
 	}
 	fresh->net = sock_net(conn->control->sk);
-	fresh->address = kfl_peer_address(conn);
+	fresh->address = kfl_as_ipv6((struct sockaddr *)&conn->terms.remote);
 
 	spin_lock(&kfl_quotas_lock);
 	quota = kfl_quota_find(fresh);

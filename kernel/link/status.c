@@ -36,7 +36,6 @@ static void kfl_show_traffic(struct seq_file *file,
 	seq_printf(file, " failed_transmits=%llu\n", traffic->failed_transmits);
 }
 
-/* Under RCU alone, so conn's lane may be gone. */
 void kfl_show_conn(struct seq_file *file, const struct kfl_conn *conn)
 {
 	const char *state = READ_ONCE(conn->user) ? "open" : "opening";

@@ -239,7 +239,8 @@ static void soft_channel_close(struct work_struct *work)
 /* Under nic->lock. The first reference is the one that closing drops. */
 static struct soft_channel *soft_channel_new(struct soft_nic *nic, u32 peer_nic)
 {
-	struct soft_channel *channel = kzalloc(sizeof(*channel), GFP_ATOMIC);
+	struct soft_channel *channel =
+		nic->displaced ? NULL : kzalloc(sizeof(*channel), GFP_ATOMIC);
 
 	if (!channel)
 		return NULL;
@@ -325,7 +326,7 @@ void soft_channel_adopt(struct soft_nic *nic, struct socket *sock)
 	kref_put(&channel->ref, soft_channel_free);
 }
 
-void soft_channels_close(struct soft_nic *nic)
+void soft_channels_fail(struct soft_nic *nic)
 {
 	struct soft_channel *channel;
 
@@ -333,5 +334,10 @@ void soft_channels_close(struct soft_nic *nic)
 	list_for_each_entry(channel, &nic->channels, entry)
 		soft_channel_fail(channel, EHOSTUNREACH);
 	spin_unlock(&nic->lock);
+}
+
+void soft_channels_close(struct soft_nic *nic)
+{
+	soft_channels_fail(nic);
 	wait_var_event(&nic->channel_count, !atomic_read(&nic->channel_count));
 }

@@ -160,7 +160,8 @@ static struct kfi_info *soft_describe(__be32 ip, int pid,
 	info->addr_format = KFI_ADDR_CXI;
 	info->src_addrlen = sizeof(address);
 	info->src_addr = kmemdup(&address, sizeof(address), GFP_KERNEL);
-	info->domain_attr->name = kasprintf(GFP_KERNEL, "soft-%pI4", &ip);
+	info->domain_attr->name =
+		kasprintf(GFP_KERNEL, "cxi%d", soft_nic_index(ip));
 	info->fabric_attr->name = kstrdup(SOFT_NAME, GFP_KERNEL);
 	info->fabric_attr->prov_name = kstrdup(SOFT_NAME, GFP_KERNEL);
 	if (info->src_addr && info->domain_attr->name &&

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The module: parameters, counters and registration with the core. */
 
+#include <linux/inetdevice.h>
 #include <linux/proc_fs.h>
 #include <linux/seq_file.h>
 
@@ -48,6 +49,7 @@ static int soft_show_counters(struct seq_file *file, void *unused)
 
 static void soft_release(void)
 {
+	unregister_inetaddr_notifier(&soft_address_notifier);
 	if (soft_net_wq)
 		destroy_workqueue(soft_net_wq);
 	if (soft_cq_wq)
@@ -62,6 +64,7 @@ static int __init soft_init(void)
 
 	if (!proc_create_single("fs/kfi_soft", 0444, NULL, soft_show_counters))
 		return -ENOMEM;
+	register_inetaddr_notifier(&soft_address_notifier);
 	soft_cq_wq = alloc_workqueue("kfi_soft_cq", flags, 0);
 	soft_net_wq = alloc_workqueue("kfi_soft_net", flags, 0);
 	if (soft_cq_wq && soft_net_wq)

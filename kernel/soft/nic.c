@@ -38,6 +38,17 @@ int soft_list_nics(__be32 ips[SOFT_MAX_NICS])
 	return count;
 }
 
+/* -1 if no NIC has ip any more. */
+int soft_nic_index(__be32 ip)
+{
+	__be32 ips[SOFT_MAX_NICS];
+	int index = soft_list_nics(ips);
+
+	while (index-- && ips[index] != ip)
+		;
+	return index;
+}
+
 static __be32 soft_ip_of_address(u32 address)
 {
 	__be32 ips[SOFT_MAX_NICS];
@@ -126,6 +137,17 @@ static int soft_nic_listen(struct soft_nic *nic)
 	return err;
 }
 
+/* Stands in for the PIDs that are still held under a NIC's old address. */
+static bool soft_nic_is_open_as_another(const struct soft_nic *nic)
+{
+	struct soft_nic *other;
+
+	list_for_each_entry(other, &soft_nics, entry)
+		if (other->index == nic->index && other->displaced)
+			return true;
+	return false;
+}
+
 static struct soft_nic *soft_nic_create(u32 address)
 {
 	struct soft_nic *nic = kzalloc(sizeof(*nic), GFP_KERNEL);
@@ -134,12 +156,18 @@ static struct soft_nic *soft_nic_create(u32 address)
 	if (!nic)
 		return ERR_PTR(-ENOMEM);
 	nic->ip = soft_ip_of_address(address);
+	nic->index = soft_nic_index(nic->ip);
 	spin_lock_init(&nic->lock);
 	INIT_LIST_HEAD(&nic->endpoints);
 	INIT_LIST_HEAD(&nic->channels);
 	INIT_WORK(&nic->accept_work, soft_nic_accept);
 
-	err = nic->ip ? soft_nic_listen(nic) : -ENODEV;
+	if (!nic->ip)
+		err = -ENODEV;
+	else if (soft_nic_is_open_as_another(nic))
+		err = -EADDRINUSE;
+	else
+		err = soft_nic_listen(nic);
 	if (err) {
 		kfree(nic);
 		return ERR_PTR(err);
@@ -177,3 +205,25 @@ void soft_nic_put(struct soft_nic *nic)
 	}
 	mutex_unlock(&soft_nics_mutex);
 }
+
+/* What was opened under a NIC's old address reaches nobody, and is not told. */
+static int soft_address_event(struct notifier_block *unused,
+			      unsigned long event, void *address)
+{
+	struct soft_nic *nic;
+
+	mutex_lock(&soft_nics_mutex);
+	list_for_each_entry(nic, &soft_nics, entry) {
+		spin_lock(&nic->lock);
+		nic->displaced = soft_nic_index(nic->ip) < 0;
+		spin_unlock(&nic->lock);
+		if (nic->displaced)
+			soft_channels_fail(nic);
+	}
+	mutex_unlock(&soft_nics_mutex);
+	return NOTIFY_DONE;
+}
+
+struct notifier_block soft_address_notifier = {
+	.notifier_call = soft_address_event,
+};

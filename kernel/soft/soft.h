@@ -42,12 +42,14 @@ struct soft_nic {
 	struct list_head entry;
 	unsigned int domains; /* changes under the NIC list's mutex */
 	__be32 ip;
+	int index; /* the N of cxiN */
 	struct socket *listener;
 	struct work_struct accept_work;
 	atomic_t channel_count; /* including those still closing */
 	atomic_t late_ops; /* reported as failed, and yet to set out */
 
-	spinlock_t lock; /* both lists, and each endpoint's contexts */
+	spinlock_t lock; /* everything below, and each endpoint's contexts */
+	bool displaced; /* its interface has another address now */
 	struct list_head endpoints;
 	struct list_head channels; /* newest first */
 };
@@ -240,9 +242,11 @@ int soft_parse_pid(const char *service, int absent);
 /* nic.c */
 #define SOFT_MAX_NICS 16
 int soft_list_nics(__be32 ips[SOFT_MAX_NICS]);
+int soft_nic_index(__be32 ip);
 __be32 soft_find_nic(const char *node);
 struct soft_nic *soft_nic_get(u32 address);
 void soft_nic_put(struct soft_nic *nic);
+extern struct notifier_block soft_address_notifier;
 
 /* domain.c */
 int soft_fabric_open(struct kfi_fabric_attr *attr, struct kfid_fabric **out,
@@ -301,6 +305,7 @@ void soft_receive_reported(struct soft_event *event);
 /* channel.c */
 void soft_channel_submit(struct soft_nic *nic, struct list_head *ops);
 void soft_channel_adopt(struct soft_nic *nic, struct socket *sock);
+void soft_channels_fail(struct soft_nic *nic);
 void soft_channels_close(struct soft_nic *nic);
 
 /* calls.c */
