@@ -5,6 +5,7 @@ FAULT_SEED in the environment chooses other faults, or replays a failure.
 
 import os
 import re
+import time
 
 import pytest
 
@@ -14,6 +15,8 @@ pytestmark = pytest.mark.long
 
 SEED = int(os.environ.get("FAULT_SEED", 1))
 FAULTS = 1000
+# Less than an RPC's timeout, which would hide a lost wake-up.
+HANG_SECONDS = 50
 
 
 def injected(rig):
@@ -38,12 +41,18 @@ def test_a_thousand_faults(rig, version):
     for number, side in enumerate(rig.sides):
         side.inject(f"all,one_in=250,seed={2 * SEED + number}")
 
-    counts = [0]
+    counts, moved_at = [0], time.monotonic()
     while sum(counts) < FAULTS or not all(counts):
         rig.client("sleep 5")
         churn.check()
+        earlier = counts
         counts = [count - before[name]
                   for name, count in injected(rig).items()]
+        print(sum(counts), end=" ", flush=True)
+        if counts != earlier:
+            moved_at = time.monotonic()
+        assert time.monotonic() - moved_at < HANG_SECONDS, rig.client(
+            "cat /proc/fs/rpcrdma_kfi_*; ps -eo stat,wchan:32,cmd")
     for side in rig.sides:
         side.inject("none")
     churn.finish()

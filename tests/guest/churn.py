@@ -15,6 +15,9 @@ import verify_io
 STOP = "/tmp/stop"
 # Long enough that listing them needs a Reply chunk.
 NAMES = {f"{number}-" + "n" * 200 for number in range(70)}
+# Mostly short, so that emulated CPUs get through many operations.
+SHORT = [length for length in verify_io.UNALIGNED if length < 100000]
+LONG = [length for length in verify_io.UNALIGNED if length not in SHORT]
 
 
 def rounds():
@@ -30,7 +33,7 @@ def data(folder, rng, kind):
         file = kind(f"{folder}/{name}")
         os.ftruncate(file.fd, 0)
         digest = verify_io.exercise(
-            file, rng, noise, rng.sample(verify_io.UNALIGNED, 4), 1)
+            file, rng, noise, SHORT + [rng.choice(LONG)], 1)
     os.write(1, f"{digest}  {name}\n".encode())
 
 
