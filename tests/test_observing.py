@@ -71,7 +71,7 @@ def test_mountstats_and_nfsiostat(rig, nconnect):
     rig.mount("3", f"nconnect={nconnect}")
     rig.client(WRITE.format(4))
     assert re.search(r"WRITE:\s+4 ops", rig.client("mountstats /mnt"))
-    assert re.search(r"read_segments|RDMA|rdma",
+    assert re.search(r"Read segments: [1-4]\b",
                      rig.client("mountstats --xprt /mnt"))
     for tool in "nfsiostat /mnt", "mountstats iostat /mnt":
         figures = rig.client(tool).partition("write:")[2].splitlines()[1]
