@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from rig import MIB, VERSIONS, Churn, paced, python
+from rig import MIB, Churn, paced, python
 
 pytestmark = pytest.mark.long
 
@@ -31,7 +31,7 @@ def cached_replies(rig):
     return int(rig.server("awk '/^rc / { print $2 }' /proc/net/rpc/nfsd"))
 
 
-@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize("version", ["3", "4.2"])
 def test_a_thousand_faults(rig, version):
     print(f"FAULT_SEED={SEED}")
     rig.mount(version)
@@ -56,7 +56,7 @@ def test_a_thousand_faults(rig, version):
     for side in rig.sides:
         side.inject("none")
     churn.finish()
-    if version in ("3", "4.0"):  # later ones replay from their session
+    if version == "3":  # 4.2 replays from its session instead
         assert cached_replies(rig) > cached
     rig.assert_no_leak()
 

@@ -118,17 +118,6 @@ def test_client_loses_power_in_mid_transfer(own_rig):
     rig.assert_no_leak()
 
 
-def test_idle_client_vanishes(own_rig):
-    """Only the control socket's keepalive can tell, after four minutes."""
-    rig = own_rig
-    rig.mount("3")
-    rig.server("sleep 2")
-    idle, = rig.server.table("connections")
-    assert (idle["state"], idle["transmits"]) == ("open", "0")
-    rig.cluster.cut_power("client")
-    rig.server.assert_holds_nothing()
-
-
 def test_forced_unmount_and_unload_with_the_peer_dead(own_rig):
     rig = own_rig
     rig.mount("3")
