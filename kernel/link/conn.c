@@ -12,6 +12,7 @@
 #include <net/sock.h>
 
 #include "link/internal.h"
+#include "link/trace.h"
 
 static DEFINE_XARRAY_ALLOC1(kfl_conns);
 static u32 kfl_next_conn_id; /* under the xarray's lock */
@@ -24,6 +25,7 @@ static void kfl_conn_free(struct kref *ref)
 	/* Here, not in the teardown, which a failing handshake may race with. */
 	if (conn->ours.conn_id)
 		xa_erase(&kfl_conns, conn->ours.conn_id);
+	kfl_quota_refund(conn);
 	kfl_control_release(conn);
 	kfl_buf_free(&conn->hello.buf);
 	if (conn->peer != KFI_ADDR_NOTAVAIL)
@@ -59,6 +61,43 @@ struct kfl_conn *kfl_conn_find(u32 id, u64 secret)
 	return conn;
 }
 
+/* Takes a reference to the first connection after *id. */
+static struct kfl_conn *kfl_conn_next(unsigned long *id)
+{
+	struct kfl_conn *conn;
+
+	rcu_read_lock();
+	do {
+		conn = xa_find_after(&kfl_conns, id, ULONG_MAX, XA_PRESENT);
+	} while (conn && !kref_get_unless_zero(&conn->ref));
+	rcu_read_unlock();
+	return conn;
+}
+
+void kfl_conns_leave(const struct kfl_nic *nic)
+{
+	struct kfl_conn *conn;
+	unsigned long id = 0;
+
+	while ((conn = kfl_conn_next(&id))) {
+		if (conn->lane->nic == nic)
+			kfl_conn_fail(conn, "our NIC's address has changed");
+		kfl_conn_put(conn);
+	}
+}
+
+int kfl_show_conns(struct seq_file *file, void *unused)
+{
+	struct kfl_conn *conn;
+	unsigned long id = 0;
+
+	while ((conn = kfl_conn_next(&id))) {
+		kfl_show_conn(file, conn);
+		kfl_conn_put(conn);
+	}
+	return 0;
+}
+
 /* Never sleeps: the caller's own reference outlasts the one dropped here. */
 void kfl_conn_defer(struct kfl_conn *conn, struct delayed_work *work,
 		    unsigned long delay)
@@ -85,6 +124,7 @@ static void kfl_conn_teardown(struct work_struct *work)
 	unsigned int noio = memalloc_noio_save();
 	void *user;
 
+	trace_kfl_end(conn);
 	kernel_sock_shutdown(conn->control, SHUT_RDWR);
 
 	mutex_lock(&conn->deliver_mutex);
@@ -156,6 +196,7 @@ bool kfl_conn_start(struct kfl_conn *conn, void *user)
 	if (alive) {
 		conn->user = user;
 		kfl_count(connections_opened, 1);
+		trace_kfl_open(conn);
 	}
 	mutex_unlock(&conn->deliver_mutex);
 	return alive;
@@ -167,6 +208,11 @@ const struct kfl_terms *kfl_conn_terms(const struct kfl_conn *conn)
 	return &conn->terms;
 }
 EXPORT_SYMBOL_GPL(kfl_conn_terms);
+
+u32 kfl_conn_id(const struct kfl_conn *conn)
+{
+	return conn->ours.conn_id;
+}
 
 /* Consumes a reference to lane. From here on, messages can find conn. */
 int kfl_conn_join_lane(struct kfl_conn *conn, struct kfl_lane *lane)

@@ -31,6 +31,7 @@
 #define KFL_CLIENT_LANES 2
 #define KFL_SEGMENT_BUDGET 2048
 #define KFL_MAX_HANDSHAKES 256
+#define KFL_MAX_NICS 16
 
 #define KFL_LANE_TRANSMITS 2048
 #define KFL_CONN_TRANSMITS 64
@@ -39,13 +40,18 @@
 #define KFL_FIRST_WINDOW 4
 #define KFL_HELLO_HANDLE 0
 
+struct kfl_quota;
+struct seq_file;
 struct sock;
 struct socket;
 
 struct kfl_config {
 	unsigned int vni, pid, traffic_class;
 	unsigned int contexts, credits, inline_size, peer_timeout;
+	unsigned int peer_connections;
 	struct cpumask cpus;
+	char *nics[KFL_MAX_NICS];
+	unsigned int nic_count; /* 0 allows all */
 };
 
 struct kfl_event {
@@ -54,6 +60,20 @@ struct kfl_event {
 	void *data; /* in a multi-receive buffer */
 	int err; /* positive */
 };
+
+/* Only the lane's completion handler writes these. */
+struct kfl_traffic {
+	u64 messages_sent, messages_received, bulk_bytes_out, bulk_bytes_in;
+	u64 failed_transmits;
+};
+
+#define kfl_count_traffic(conn, name, n)               \
+	do {                                           \
+		struct kfl_conn *counted = (conn);     \
+		u64 amount = (n);                      \
+		counted->traffic.name += amount;       \
+		counted->lane->traffic.name += amount; \
+	} while (0)
 
 struct kfl_nic {
 	struct list_head entry;
@@ -71,10 +91,11 @@ struct kfl_nic {
 };
 
 struct kfl_pool {
-	spinlock_t lock; /* both fields below */
+	spinlock_t lock; /* pages and count */
 	struct list_head pages;
 	unsigned int count;
 	int node;
+	atomic_t lent; /* pages in buffers, wherever they came from */
 };
 
 struct kfl_inbox {
@@ -92,6 +113,7 @@ struct kfl_lane {
 	struct kfid_cq *cq;
 	struct kfid_ep *tx, *rx;
 	atomic_t transmits, active_conns;
+	struct kfl_traffic traffic;
 	struct kfl_pool pool;
 	struct delayed_work repost_work;
 
@@ -117,7 +139,9 @@ struct kfl_conn {
 	struct kfl_terms terms;
 	struct kfw_handshake ours, theirs;
 	kfi_addr_t peer;
+	struct kfl_traffic traffic;
 
+	struct kfl_quota *quota; /* of an accepted connection */
 	struct socket *control;
 	void (*plain_data_ready)(struct sock *sk);
 	void (*plain_state_change)(struct sock *sk);
@@ -187,12 +211,17 @@ void kfl_vectors_exit(void);
 void kfl_vector_map(struct kfl_vector *vector, const struct kfl_buf *buf);
 void kfl_vector_unmap(struct kfl_vector *vector);
 
+/* discover.c */
+struct kfi_info *kfl_discover(const struct sockaddr_storage *local);
+
 /* nic.c */
+void kfl_nic_check(const struct sockaddr_storage *local);
 struct kfl_lane *kfl_lane_get(const struct sockaddr_storage *local,
 			      bool serving);
 void kfl_lane_hold(struct kfl_lane *lane);
 void kfl_lane_put(struct kfl_lane *lane);
 void kfl_nics_count_listeners(int change);
+int kfl_show_nics(struct seq_file *file, void *unused);
 
 /* lane.c */
 struct kfl_lane *kfl_lane_open(struct kfl_nic *nic, unsigned int index);
@@ -211,6 +240,23 @@ int kfl_conn_join_lane(struct kfl_conn *conn, struct kfl_lane *lane);
 struct kfl_conn *kfl_conn_find(u32 id, u64 secret);
 void kfl_conn_defer(struct kfl_conn *conn, struct delayed_work *work,
 		    unsigned long delay);
+void kfl_conns_leave(const struct kfl_nic *nic);
+int kfl_show_conns(struct seq_file *file, void *unused);
+
+/* dialer.c */
+struct kfl_lane *kfl_dialer_lane(struct kfl_dialer *dialer,
+				 const struct sockaddr_storage *local);
+void kfl_dialers_leave(const struct kfl_nic *nic);
+
+/* quota.c */
+bool kfl_quota_charge(struct kfl_conn *conn);
+void kfl_quota_refund(struct kfl_conn *conn);
+
+/* status.c */
+int kfl_status_init(void);
+void kfl_status_exit(void);
+void kfl_show_conn(struct seq_file *file, const struct kfl_conn *conn);
+void kfl_show_nic(struct seq_file *file, const struct kfl_nic *nic);
 
 /* watchdog.c */
 void kfl_watchdog(struct work_struct *work);

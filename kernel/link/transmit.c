@@ -14,6 +14,7 @@
 #include <kfi_tagged.h>
 
 #include "link/internal.h"
+#include "link/trace.h"
 
 #define KFL_BATCH 8
 #define KFL_CROWDED_SHARE 2
@@ -147,6 +148,7 @@ static ssize_t kfl_post(struct kfl_op *op, bool more)
 	if (!atomic_add_unless(&lane->transmits, 1, KFL_LANE_TRANSMITS))
 		return -EAGAIN;
 
+	trace_kfl_post(op, 0);
 	noio = memalloc_noio_save();
 	kfl_vector_map(&vector, &op->buf);
 	if (op->kind == KFL_SEND || op->kind == KFL_ECHO)
@@ -158,8 +160,10 @@ static ssize_t kfl_post(struct kfl_op *op, bool more)
 	kfl_vector_unmap(&vector);
 	memalloc_noio_restore(noio);
 
-	if (err)
+	if (err) {
+		trace_kfl_post_refused(op, -err);
 		atomic_dec(&lane->transmits);
+	}
 	return err;
 }
 
@@ -321,12 +325,15 @@ static void kfl_count_success(const struct kfl_op *op)
 {
 	if (op->kind == KFL_SEND) {
 		kfl_count(messages_sent, 1);
+		kfl_count_traffic(op->conn, messages_sent, 1);
 	} else if (op->kind == KFL_WRITE) {
 		kfl_count(rma_writes, 1);
 		kfl_count(rma_write_bytes, op->buf.len);
+		kfl_count_traffic(op->conn, bulk_bytes_out, op->buf.len);
 	} else if (op->kind == KFL_READ) {
 		kfl_count(rma_reads, 1);
 		kfl_count(rma_read_bytes, op->buf.len);
+		kfl_count_traffic(op->conn, bulk_bytes_in, op->buf.len);
 	}
 }
 
@@ -353,10 +360,12 @@ static void kfl_op_complete(struct kfl_context *context,
 	bool unmatched = event->err == EREMOTEIO;
 	struct kfl_conn *conn = op->conn;
 
+	trace_kfl_complete(op, event->err);
 	atomic_dec(&conn->lane->transmits);
 	if (unmatched && op->kind != KFL_ECHO && kfl_retry_unmatched(op))
 		return;
 
+	kfl_count_traffic(conn, failed_transmits, !!event->err);
 	if (!event->err)
 		kfl_count_success(op);
 	else if (!unmatched || op->kind != KFL_ECHO)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The module: parameters, counters and registration with the core. */
 
+#include <linux/inetdevice.h>
 #include <linux/proc_fs.h>
 #include <linux/seq_file.h>
 
@@ -42,11 +43,13 @@ static int soft_show_counters(struct seq_file *file, void *unused)
 			sums[i] += ((u64 *)per_cpu_ptr(&soft_counters, cpu))[i];
 	for (i = 0; i < ARRAY_SIZE(names); i++)
 		seq_printf(file, "%s %llu\n", names[i], sums[i]);
+	soft_show_faults(file);
 	return 0;
 }
 
 static void soft_release(void)
 {
+	unregister_inetaddr_notifier(&soft_address_notifier);
 	if (soft_net_wq)
 		destroy_workqueue(soft_net_wq);
 	if (soft_cq_wq)
@@ -61,6 +64,7 @@ static int __init soft_init(void)
 
 	if (!proc_create_single("fs/kfi_soft", 0444, NULL, soft_show_counters))
 		return -ENOMEM;
+	register_inetaddr_notifier(&soft_address_notifier);
 	soft_cq_wq = alloc_workqueue("kfi_soft_cq", flags, 0);
 	soft_net_wq = alloc_workqueue("kfi_soft_net", flags, 0);
 	if (soft_cq_wq && soft_net_wq)

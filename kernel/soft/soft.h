@@ -22,6 +22,7 @@
 #include <kfi_rma.h>
 #include <kfi_tagged.h>
 
+#include "fault.h"
 #include "frame.h"
 
 #define SOFT_NAME "soft"
@@ -39,13 +40,16 @@ struct socket;
 /* An IPv4 interface. Its fabric address is the low 20 bits of its own. */
 struct soft_nic {
 	struct list_head entry;
-	unsigned int domains; /* under the NIC list's mutex */
+	unsigned int domains; /* changes under the NIC list's mutex */
 	__be32 ip;
+	int index; /* the N of cxiN */
 	struct socket *listener;
 	struct work_struct accept_work;
 	atomic_t channel_count; /* including those still closing */
+	atomic_t late_ops; /* reported as failed, and yet to set out */
 
-	spinlock_t lock; /* both lists, and each endpoint's contexts */
+	spinlock_t lock; /* everything below, and each endpoint's contexts */
+	bool displaced; /* its interface has another address now */
 	struct list_head endpoints;
 	struct list_head channels; /* newest first */
 };
@@ -135,6 +139,8 @@ struct soft_event {
 	struct soft_ctx *ctx; /* counted in ctx->busy until reported */
 	struct soft_recv *recv; /* NULL for a transmit */
 	bool silent; /* selective completion: report only failure */
+	size_t len; /* what its operation meant to move */
+	struct soft_fault fault;
 	struct kfi_cq_err_entry result;
 };
 
@@ -152,8 +158,11 @@ struct soft_op {
 	struct soft_out out;
 	struct list_head entry; /* ctx->unrung, then channel->unanswered */
 	struct delayed_work hold;
-	struct soft_event *event;
+	struct soft_nic *nic;
+	struct soft_event *event; /* NULL once late: buffer is then a copy */
 	struct soft_buffer *buffer;
+	struct soft_fault fault;
+	int err; /* positive */
 	u32 target_nic;
 	u32 number;
 	ktime_t retry_until;
@@ -165,6 +174,7 @@ struct soft_match {
 	struct soft_event *event;
 	struct iov_iter data;
 	enum soft_result result;
+	struct soft_fault fault;
 };
 
 #define SOFT_COUNTERS(X)      \
@@ -219,6 +229,7 @@ bool soft_can_sleep(void);
 bool soft_wrong_context(bool sleeps);
 unsigned long soft_reorder_delay(void);
 bool soft_feigns_busy(void);
+size_t soft_queue_size(const struct soft_ctx *ctx);
 
 /* info.c */
 int soft_getinfo(u32 version, const char *node, const char *service, u64 flags,
@@ -231,9 +242,11 @@ int soft_parse_pid(const char *service, int absent);
 /* nic.c */
 #define SOFT_MAX_NICS 16
 int soft_list_nics(__be32 ips[SOFT_MAX_NICS]);
+int soft_nic_index(__be32 ip);
 __be32 soft_find_nic(const char *node);
 struct soft_nic *soft_nic_get(u32 address);
 void soft_nic_put(struct soft_nic *nic);
+extern struct notifier_block soft_address_notifier;
 
 /* domain.c */
 int soft_fabric_open(struct kfi_fabric_attr *attr, struct kfid_fabric **out,
@@ -267,6 +280,7 @@ int soft_rx_open(struct kfid_ep *parent, int index, struct kfi_rx_attr *attr,
 bool soft_mapping_sleeps(const struct kfi_msg_tagged *post);
 struct soft_buffer *soft_buffer_map(const struct kfi_msg_tagged *post,
 				    gfp_t gfp);
+struct soft_buffer *soft_buffer_clone(struct soft_buffer *buffer);
 void soft_buffer_iter(struct soft_buffer *buffer, struct iov_iter *iter,
 		      unsigned int direction, size_t offset, size_t len);
 
@@ -291,6 +305,7 @@ void soft_receive_reported(struct soft_event *event);
 /* channel.c */
 void soft_channel_submit(struct soft_nic *nic, struct list_head *ops);
 void soft_channel_adopt(struct soft_nic *nic, struct socket *sock);
+void soft_channels_fail(struct soft_nic *nic);
 void soft_channels_close(struct soft_nic *nic);
 
 /* calls.c */
