@@ -216,11 +216,8 @@ static bool poll_doorbell(struct pacer *pacer)
 	struct bar_queue *queue = container_of(pacer, struct bar_queue, pacer);
 	uint64_t waiting = 0;
 
-	for (int i = 0; i < LOOKS_PER_POLL && !waiting; i++) {
-		/* So that it crosses between caches beside the doorbell. */
-		__builtin_prefetch(next_command(queue));
+	for (int i = 0; i < LOOKS_PER_POLL && !waiting; i++)
 		waiting = commands_waiting(queue);
-	}
 	return take_commands(queue, waiting);
 }
 
