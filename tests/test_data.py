@@ -33,6 +33,7 @@ def test_buffered_direct_and_mapped(rig, version, order):
         assert bool(held) == (order == "reordered")
 
 
+@pytest.mark.kernel_neutral
 def test_busy_nic(rig):
     """Posts and cancels are refused, in the middle of batches too."""
     rig.mount()
@@ -61,11 +62,13 @@ for length in range({threshold} - 600, {threshold}, 3):
 
 
 @every_version
+@pytest.mark.kernel_neutral
 def test_sizes_across_the_inline_threshold(rig, version):
     rig.mount(version)
     sweep(rig, 17408)
 
 
+@pytest.mark.kernel_neutral
 def test_unequal_terms(rig):
     rig.client.reload("inline_size=4096 credits=1")
     rig.reorder()
@@ -76,6 +79,7 @@ def test_unequal_terms(rig):
 
 
 @pytest.mark.parametrize("version", ["3", "4.2"])
+@pytest.mark.kernel_neutral
 def test_many_in_flight(rig, version):
     rig.reorder()
     rig.mount(version)
@@ -87,6 +91,7 @@ def test_many_in_flight(rig, version):
 
 
 @every_version
+@pytest.mark.kernel_neutral
 def test_large_directory(rig, version):
     names = [f"{number}-" + "n" * (number % 200) for number in range(3000)]
     rig.server(python("""
@@ -132,6 +137,7 @@ def test_acl(rig):
 
 
 @every_version
+@pytest.mark.kernel_neutral
 def test_longest_symlink(rig, version):
     target = "t" * 4095
     rig.mount(version)

@@ -42,6 +42,7 @@ def test_disconnects(rig, version):
 
 
 @pytest.mark.parametrize("version", ["3", "4.2"])
+@pytest.mark.kernel_neutral
 def test_nfsd_restart(rig, version):
     rig.mount(version)
     moved = under_load(
@@ -49,6 +50,7 @@ def test_nfsd_restart(rig, version):
     assert moved["connections_opened"] >= 1
 
 
+@pytest.mark.kernel_neutral
 def test_link_down_and_up(rig):
     def outage():
         before = rig.client.counters()
