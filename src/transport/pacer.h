@@ -8,7 +8,7 @@
 
 #include "base/loop.h"
 
-#define PACER_USUAL_NAP_NS (16 * NS_PER_MS)
+#define PACER_USUAL_NAP_NS (1ull << 24) /* 17 ms */
 
 struct pacer {
 	/* Returns whether it found work. */
