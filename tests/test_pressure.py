@@ -89,6 +89,7 @@ time.sleep(10)"""))
 
 
 def test_client_that_opens_connections_without_end(rig):
+    rig.server.reload(f"peer_connections={PEER_CONNECTIONS}")
     job = rig.client.start(rogue(f"""
 from pacing import pause
 links = [connect()]

@@ -110,6 +110,9 @@ int kfc_class_register(void)
 		       PTR_ERR(stock));
 		return PTR_ERR(stock);
 	}
+	/* There, nothing tells when a preempted caller has left our code. */
+	if (IS_ENABLED(CONFIG_PREEMPTION) && !IS_ENABLED(CONFIG_TASKS_RCU))
+		__module_get(THIS_MODULE);
 	kfc_stock_class = stock;
 	kfc_stock_setup = stock->setup;
 	/* Whoever calls it finds the two above set. */

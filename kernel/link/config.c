@@ -12,7 +12,7 @@ struct kfl_config kfl_config = {
 	.credits = 64,
 	.inline_size = 17 * SZ_1K,
 	.peer_timeout = 10,
-	.peer_connections = KFL_MAX_HANDSHAKES / 2,
+	.peer_connections = 1024,
 };
 
 static char *traffic_class = "best_effort";
@@ -43,7 +43,7 @@ MODULE_PARM_DESC(
 	"Seconds of unanswered probes that end a connection, 3-600 (10)");
 module_param_named(peer_connections, kfl_config.peer_connections, uint, 0444);
 MODULE_PARM_DESC(peer_connections,
-		 "Most connections to accept from one address, 2-65535 (128)");
+		 "Most connections to accept from one address, 2-65535 (1024)");
 
 static bool kfl_in_range(const char *name, unsigned int value, unsigned int low,
 			 unsigned int high)

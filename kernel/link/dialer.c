@@ -29,7 +29,7 @@ static void kfl_dialer_drop_lane(struct kfl_dialer *dialer)
 {
 	list_del(&dialer->entry);
 	kfl_lane_put(dialer->lane);
-	WRITE_ONCE(dialer->lane, NULL);
+	dialer->lane = NULL;
 }
 
 void kfl_dialer_destroy(struct kfl_dialer *dialer)
@@ -58,8 +58,6 @@ struct kfl_lane *kfl_dialer_lane(struct kfl_dialer *dialer,
 {
 	struct kfl_lane *lane;
 
-	if (READ_ONCE(dialer->lane))
-		kfl_nic_check(local);
 	spin_lock(&kfl_dialers_lock);
 	lane = dialer->lane;
 	if (lane)
@@ -73,7 +71,7 @@ struct kfl_lane *kfl_dialer_lane(struct kfl_dialer *dialer,
 		return lane;
 	kfl_lane_hold(lane);
 	spin_lock(&kfl_dialers_lock);
-	WRITE_ONCE(dialer->lane, lane);
+	dialer->lane = lane;
 	list_add(&dialer->entry, &kfl_dialers);
 	spin_unlock(&kfl_dialers_lock);
 	return lane;

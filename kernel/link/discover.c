@@ -41,7 +41,7 @@ static struct kfi_info *kfl_hints(void)
 }
 
 /* The first entry describes node's NIC, or with no node the first NIC. */
-static struct kfi_info *kfl_describe(const char *node)
+struct kfi_info *kfl_describe(const char *node)
 {
 	struct kfi_info *hints = kfl_hints(), *info;
 	char service[4];

@@ -249,6 +249,8 @@ static struct kfl_conn *kfl_dial(struct kfl_dialer *dialer,
 	err = kfl_offer(dialer, conn, deadline);
 	if (!err)
 		return conn;
+	/* IP works, so our NIC's address may have changed. */
+	kfl_nics_suspect();
 	kfl_conn_end(conn);
 	kfl_conn_put(conn);
 	return ERR_PTR(err);

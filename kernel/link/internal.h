@@ -212,10 +212,11 @@ void kfl_vector_map(struct kfl_vector *vector, const struct kfl_buf *buf);
 void kfl_vector_unmap(struct kfl_vector *vector);
 
 /* discover.c */
+struct kfi_info *kfl_describe(const char *node);
 struct kfi_info *kfl_discover(const struct sockaddr_storage *local);
 
 /* nic.c */
-void kfl_nic_check(const struct sockaddr_storage *local);
+void kfl_nics_suspect(void);
 struct kfl_lane *kfl_lane_get(const struct sockaddr_storage *local,
 			      bool serving);
 void kfl_lane_hold(struct kfl_lane *lane);
@@ -250,6 +251,7 @@ void kfl_dialers_leave(const struct kfl_nic *nic);
 
 /* quota.c */
 bool kfl_quota_charge(struct kfl_conn *conn);
+void kfl_quota_greeted(struct kfl_conn *conn);
 void kfl_quota_refund(struct kfl_conn *conn);
 
 /* status.c */

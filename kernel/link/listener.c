@@ -45,6 +45,7 @@ static void kfl_arrival_greet(struct work_struct *work)
 	} else {
 		kfl_conn_end(conn);
 	}
+	kfl_quota_greeted(conn);
 
 	spin_lock_bh(&listener->lock);
 	list_del(&arrival->entry);

@@ -51,9 +51,17 @@ static int kfl_nic_open_endpoint(struct kfl_nic *nic)
 }
 
 /*
- * NULL if it is not open. Nothing announces that a NIC's address has changed,
- * and the old endpoint keeps our PID: all its users must go before a new opens.
+ * Nothing announces that a NIC's address has changed, and the old endpoint
+ * keeps our PID: all its users must go before a new one opens.
  */
+static void kfl_nic_retire(struct kfl_nic *nic)
+{
+	nic->serves = false;
+	kfl_dialers_leave(nic);
+	kfl_conns_leave(nic);
+}
+
+/* NULL if it is not open. */
 static struct kfl_nic *kfl_nic_find(const struct kfi_info *info)
 {
 	const struct kcxi_addr *address = info->src_addr;
@@ -68,9 +76,7 @@ static struct kfl_nic *kfl_nic_find(const struct kfi_info *info)
 	}
 	if (!stale)
 		return NULL;
-	stale->serves = false;
-	kfl_dialers_leave(stale);
-	kfl_conns_leave(stale);
+	kfl_nic_retire(stale);
 	return ERR_PTR(-ESTALE);
 }
 
@@ -163,17 +169,33 @@ struct kfl_lane *kfl_lane_get(const struct sockaddr_storage *local,
 	return lane;
 }
 
-/* Has local's NIC close, if its address has changed since it was opened. */
-void kfl_nic_check(const struct sockaddr_storage *local)
+static void kfl_nics_check(struct work_struct *work)
 {
-	struct kfi_info *info = kfl_discover(local);
+	unsigned int noio = memalloc_noio_save();
+	struct kfl_nic *nic;
 
-	if (IS_ERR(info))
-		return;
 	mutex_lock(&kfl_nics_mutex);
-	kfl_nic_find(info);
+	list_for_each_entry(nic, &kfl_nics, entry) {
+		struct kfi_info *now =
+			kfl_describe(nic->info->domain_attr->name);
+
+		if (IS_ERR(now))
+			continue;
+		if (((struct kcxi_addr *)now->src_addr)->nic !=
+		    nic->address.nic)
+			kfl_nic_retire(nic);
+		kfi_freeinfo(now);
+	}
 	mutex_unlock(&kfl_nics_mutex);
-	kfi_freeinfo(info);
+	memalloc_noio_restore(noio);
+}
+
+/* Apart: discovery can wait for RTNL, and reclaim for a reconnect. */
+void kfl_nics_suspect(void)
+{
+	static DECLARE_WORK(check_work, kfl_nics_check);
+
+	queue_work(kfl_setup_wq, &check_work);
 }
 
 void kfl_lane_hold(struct kfl_lane *lane)

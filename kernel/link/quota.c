@@ -12,11 +12,14 @@
 
 #include "link/internal.h"
 
+/* So that one address leaves places for the handshakes of others. */
+#define KFL_PEER_HANDSHAKES (KFL_MAX_HANDSHAKES / 2)
+
 struct kfl_quota {
 	struct hlist_node entry;
 	const struct net *net; /* its connections' sockets hold that */
 	struct in6_addr address;
-	unsigned int used;
+	unsigned int used, greeting;
 };
 
 static DEFINE_SPINLOCK(kfl_quotas_lock); /* the table, and each count */
@@ -40,6 +43,7 @@ static struct kfl_quota *kfl_quota_find(struct kfl_quota *fresh)
 bool kfl_quota_charge(struct kfl_conn *conn)
 {
 	struct kfl_quota *fresh = kzalloc(sizeof(*fresh), GFP_KERNEL), *quota;
+	bool full;
 
 	if (!fresh) {
 		kfl_conn_fail(conn, "out of memory");
@@ -50,18 +54,31 @@ bool kfl_quota_charge(struct kfl_conn *conn)
 
 	spin_lock(&kfl_quotas_lock);
 	quota = kfl_quota_find(fresh);
-	if (quota->used < kfl_config.peer_connections) {
+	full = quota->used >= kfl_config.peer_connections;
+	if (!full && quota->greeting < KFL_PEER_HANDSHAKES) {
 		quota->used++;
+		quota->greeting++;
 		conn->quota = quota;
 	}
 	spin_unlock(&kfl_quotas_lock);
 
 	if (quota != fresh)
 		kfree(fresh);
-	if (!conn->quota)
+	if (full)
 		kfl_conn_fail(conn, "its address already has %u connections",
 			      kfl_config.peer_connections);
+	else if (!conn->quota)
+		kfl_conn_fail(conn, "its address already has %u handshakes",
+			      KFL_PEER_HANDSHAKES);
 	return conn->quota;
+}
+
+/* Once for a charged connection, however its handshake ended. */
+void kfl_quota_greeted(struct kfl_conn *conn)
+{
+	spin_lock(&kfl_quotas_lock);
+	conn->quota->greeting--;
+	spin_unlock(&kfl_quotas_lock);
 }
 
 void kfl_quota_refund(struct kfl_conn *conn)

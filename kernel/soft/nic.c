@@ -38,15 +38,55 @@ int soft_list_nics(__be32 ips[SOFT_MAX_NICS])
 	return count;
 }
 
-/* -1 if no NIC has ip any more. */
+/* Under RCU. An interface keeps its number for as long as it exists. */
+static int soft_device_number(const struct net_device *dev)
+{
+	static DEFINE_SPINLOCK(lock); /* ifindexes */
+	static int ifindexes[SOFT_MAX_NICS];
+	int number = -1, i;
+
+	spin_lock(&lock);
+	for (i = SOFT_MAX_NICS - 1; i >= 0; i--) {
+		if (ifindexes[i] == dev->ifindex) {
+			number = i;
+			break;
+		}
+		if (!dev_get_by_index_rcu(&init_net, ifindexes[i]))
+			number = i;
+	}
+	if (number >= 0)
+		ifindexes[number] = dev->ifindex;
+	spin_unlock(&lock);
+	return number;
+}
+
+/* -1 if no NIC has ip any more. Numbers new interfaces in their order. */
 int soft_nic_index(__be32 ip)
 {
-	__be32 ips[SOFT_MAX_NICS];
-	int index = soft_list_nics(ips);
+	struct net_device *dev;
+	int index = -1;
 
-	while (index-- && ips[index] != ip)
-		;
+	rcu_read_lock();
+	for_each_netdev_rcu(&init_net, dev) {
+		__be32 its = soft_device_ip(dev);
+		int number = its ? soft_device_number(dev) : -1;
+
+		if (its == ip && index < 0)
+			index = number;
+	}
+	rcu_read_unlock();
 	return index;
+}
+
+static __be32 soft_ip_of_index(int index)
+{
+	__be32 ips[SOFT_MAX_NICS];
+	int count = soft_list_nics(ips);
+
+	while (count--)
+		if (soft_nic_index(ips[count]) == index)
+			return ips[count];
+	return 0;
 }
 
 static __be32 soft_ip_of_address(u32 address)
@@ -63,8 +103,8 @@ static __be32 soft_ip_of_address(u32 address)
 /* node is a local IPv4 address, cxiN or a NIC address; 0 if none has it. */
 __be32 soft_find_nic(const char *node)
 {
-	__be32 ips[SOFT_MAX_NICS], ip;
 	unsigned int number;
+	__be32 ip;
 
 	if (in4_pton(node, -1, (u8 *)&ip, -1, NULL)) {
 		rcu_read_lock();
@@ -73,7 +113,7 @@ __be32 soft_find_nic(const char *node)
 		return ip;
 	}
 	if (sscanf(node, "cxi%u", &number) == 1)
-		return number < soft_list_nics(ips) ? ips[number] : 0;
+		return number < SOFT_MAX_NICS ? soft_ip_of_index(number) : 0;
 	return kstrtouint(node, 16, &number) ? 0 : soft_ip_of_address(number);
 }
 
