@@ -39,43 +39,16 @@ target_sources = files(
   'base/files.c', 'base/log.c', 'base/loop.c', 'base/worker.c',
   'accel/accel.c', 'accel/iaa.c', 'accel/iaa_find.c', 'accel/iaa_queue.c',
   'accel/iaa_selftest.c', 'accel/isal.c',
-  'volume/packed/base.c', 'volume/packed/dispatch.c', 'volume/packed/fetch.c',
-  'volume/packed/format.c', 'volume/packed/inspect.c', 'volume/packed/journal.c',
-  'volume/packed/keeper.c', 'volume/packed/map.c', 'volume/packed/map_store.c',
-  'volume/packed/open.c', 'volume/packed/recover.c', 'volume/packed/space.c',
-  'volume/packed/store.c', 'volume/packed/superblock.c',
-  'volume/file.c', 'volume/file_io.c', 'volume/file_sync.c',
-  'volume/mem.c', 'volume/null.c',
-  'volume/spec.c', 'volume/volume.c',
   'nvme/access.c', 'nvme/admin.c', 'nvme/buffer.c', 'nvme/connect.c',
   'nvme/controller.c', 'nvme/discovery.c', 'nvme/event.c', 'nvme/features.c',
   'nvme/fence.c', 'nvme/group.c', 'nvme/identify.c', 'nvme/io.c',
   'nvme/listener.c', 'nvme/log_page.c', 'nvme/namespace.c', 'nvme/property.c',
-  'nvme/queue.c', 'nvme/request.c', 'nvme/subsystem.c', 'nvme/target.c',
-  'transport/ip.c', 'transport/ip_listener.c', 'transport/pacer.c',
-  'transport/table.c',
-  'transport/bar/file.c', 'transport/bar/guard.c', 'transport/bar/port.c',
-  'transport/bar/queue.c',
-  'transport/tcp/exchange.c', 'transport/tcp/queue.c', 'transport/tcp/splice.c',
-  'frontend/ublk_control.c', 'frontend/ublk_queue.c', 'frontend/ublk_source.c',
-  'control/json.c', 'control/methods.c', 'control/report_methods.c',
-  'control/rpc_message.c', 'control/rpc_socket.c', 'control/state.c',
-  'control/subsystem_methods.c', 'control/subsystems.c',
-  'control/volume_methods.c', 'control/volumes.c')
+  'nvme/queue.c', 'nvme/request.c', 'nvme/subsystem.c', 'nvme/target.c')
 
-if libfabric.found()
-  target_sources += files(
-    'transport/ofi/exchange.c', 'transport/ofi/listener.c', 'transport/ofi/queue.c')
-endif
-
-rdmacm = dependency('librdmacm', required: get_option('rdma'))
-if rdmacm.found()
-  target_needs += [rdmacm, dependency('libibverbs')]
-  target_flags += '-DHAVE_RDMA'
-  target_sources += files(
-    'transport/rdma/device.c', 'transport/rdma/exchange.c',
-    'transport/rdma/listener.c', 'transport/rdma/queue.c')
-endif
+subdir('volume')
+subdir('transport')
+subdir('frontend')
+subdir('control')
 
 accel_config = dependency('libaccel-config', required: get_option('iaa'))
 if accel_config.found()

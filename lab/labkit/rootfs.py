@@ -13,7 +13,8 @@ PACKAGES = [
     "krb5-admin-server", "krb5-kdc", "krb5-user",
     # For the slingstone program, and for faults under its volumes.
     "dmsetup", "ibverbs-providers", "libaccel-config1", "libfabric1",
-    "libisal2", "libjson-c5", "librdmacm1", "liburing2",
+    "libisal2", "libjson-c5", "libnghttp2-14", "libprotobuf-c1",
+    "librdmacm1", "libssl3", "liburing2",
 ]
 
 

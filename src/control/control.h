@@ -21,6 +21,8 @@ struct control {
 	int (*save)(struct control *control, const void *without,
 		    struct error *error);
 	struct state *state; /* for save() */
+	struct vhost_devices *vhost; /* NULL until there is one */
+	struct agent *agent; /* the management agent's devices, or NULL */
 };
 
 int control_start(struct control *control,

@@ -93,22 +93,14 @@ static struct json_object *record(struct control *control, const void *without)
 	struct json_object *document = json_object_new_object(), *calls;
 	struct nvme_target *target = control->target;
 	struct nvme_subsystem *subsystem;
-	struct volume *volume;
 
 	put_number(document, "version", FORMAT_VERSION);
 	json_object_object_add(document, "options",
 			       json_object_get(control->state->options));
 	put_flag(document, "changed", control->state->changed);
 	calls = put_array(document, "config");
-	TAILQ_FOREACH(volume, &control->volumes, link) {
-		struct json_object *call;
-
-		if (volume == without)
-			continue;
-		call = append_object(calls);
-		put_text(call, "method",
-			 describe_volume(put_object(call, "params"), volume));
-	}
+	record_volumes(calls, control, without);
+	record_vhost(calls, control, without);
 	TAILQ_FOREACH(subsystem, &target->subsystems, link) {
 		if (subsystem == without)
 			continue;

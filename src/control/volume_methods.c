@@ -187,6 +187,22 @@ static int get_volumes(struct call *call)
 	return 0;
 }
 
+void record_volumes(struct json_object *calls, struct control *control,
+		    const void *without)
+{
+	struct volume *volume;
+
+	TAILQ_FOREACH(volume, &control->volumes, link) {
+		struct json_object *call;
+
+		if (volume == without)
+			continue;
+		call = append_object(calls);
+		put_text(call, "method",
+			 describe_volume(put_object(call, "params"), volume));
+	}
+}
+
 const struct method volume_methods[] = {
 	{ "bdev_malloc_create", create_mem },
 	{ "bdev_null_create", create_null },

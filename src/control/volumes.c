@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "control/control.h"
+#include "control/vhost.h"
 
 int control_start(struct control *control,
 		  const struct nvme_target_config *config, struct error *error)
@@ -30,6 +30,7 @@ int control_stop(struct control *control)
 {
 	int result = 0;
 
+	control_stop_vhost(control);
 	nvme_target_destroy(control->target);
 	/* Layers were made after their bases. */
 	while (!TAILQ_EMPTY(&control->volumes))
