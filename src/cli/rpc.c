@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/unix_socket.h"
 #include "cli/cli.h"
 #include "control/json.h"
 #include "control/rpc.h"
@@ -22,7 +23,7 @@ exchange(const char *path, struct json_object *request, struct error *error)
 	struct sockaddr_un address;
 	int fd;
 
-	if (rpc_address(path, &address, error))
+	if (unix_address(path, &address, error))
 		return NULL;
 	fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	if (connect(fd, (struct sockaddr *)&address, sizeof(address)) ||

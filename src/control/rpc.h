@@ -4,17 +4,15 @@
 #define CONTROL_RPC_H
 
 #include <json-c/json.h>
-#include <sys/un.h>
 
 #include "control/control.h"
 
 struct rpc_server;
 
+/* @path must outlive the server. */
 struct rpc_server *rpc_listen(struct control *control, struct loop *loop,
 			      const char *path, struct error *error);
 void rpc_close(struct rpc_server *server);
-int rpc_address(const char *path, struct sockaddr_un *address,
-		struct error *error);
 
 /* Runs a request or a batch. Returns NULL if no answer is due. */
 struct json_object *rpc_answer(struct control *control,

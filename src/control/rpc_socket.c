@@ -4,10 +4,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/unix_socket.h"
 #include "control/rpc.h"
 
 #define MAX_CLIENTS 64
@@ -30,8 +30,7 @@ struct rpc_server {
 	struct control *control;
 	struct loop *loop;
 	struct watch watch;
-	struct sockaddr_un address;
-	bool bound;
+	const char *path;
 	TAILQ_HEAD(, rpc_client) clients;
 	unsigned int client_count;
 };
@@ -172,50 +171,6 @@ static void accept_clients(struct watch *watch, uint32_t events)
 		add_client(server, fd);
 }
 
-int rpc_address(const char *path, struct sockaddr_un *address,
-		struct error *error)
-{
-	*address = (struct sockaddr_un){ AF_UNIX };
-	if (!*path || strlen(path) >= sizeof(address->sun_path))
-		return fail(error, EINVAL,
-			    "the path of a socket must have 1 to %zu bytes",
-			    sizeof(address->sun_path) - 1);
-	memcpy(address->sun_path, path, strlen(path));
-	return 0;
-}
-
-/* Only a socket that nobody listens on, as a killed target leaves it. */
-static void remove_if_stale(const struct sockaddr_un *address)
-{
-	int probe =
-		socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	struct stat status;
-
-	if (!lstat(address->sun_path, &status) && S_ISSOCK(status.st_mode) &&
-	    connect(probe, (struct sockaddr *)address, sizeof(*address)) &&
-	    errno == ECONNREFUSED)
-		unlink(address->sun_path);
-	close(probe);
-}
-
-static int bind_socket(struct rpc_server *server, const char *path,
-		       struct error *error)
-{
-	int fd = server->watch.fd;
-
-	if (rpc_address(path, &server->address, error))
-		return error->code;
-	remove_if_stale(&server->address);
-	/* Linux gives the new file the socket's mode. */
-	server->bound = fd >= 0 && !fchmod(fd, 0600) &&
-			!bind(fd, (struct sockaddr *)&server->address,
-			      sizeof(server->address));
-	if (!server->bound || listen(fd, SOMAXCONN) ||
-	    loop_watch(server->loop, &server->watch, EPOLLIN | EPOLLET))
-		return fail_errno(error, "cannot listen on %s", path);
-	return 0;
-}
-
 struct rpc_server *rpc_listen(struct control *control, struct loop *loop,
 			      const char *path, struct error *error)
 {
@@ -229,10 +184,15 @@ struct rpc_server *rpc_listen(struct control *control, struct loop *loop,
 	server->loop = loop;
 	TAILQ_INIT(&server->clients);
 	server->watch.ready = accept_clients;
-	server->watch.fd =
-		socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	if (!bind_socket(server, path, error))
+	server->path = path;
+	server->watch.fd = unix_listen(path, error);
+	if (server->watch.fd < 0) {
+		free(server);
+		return NULL;
+	}
+	if (!loop_watch(loop, &server->watch, EPOLLIN | EPOLLET))
 		return server;
+	fail_errno(error, "cannot listen on %s", path);
 	rpc_close(server);
 	return NULL;
 }
@@ -243,8 +203,7 @@ void rpc_close(struct rpc_server *server)
 		return;
 	while (!TAILQ_EMPTY(&server->clients))
 		drop_client(TAILQ_FIRST(&server->clients));
-	if (server->bound)
-		unlink(server->address.sun_path);
+	unlink(server->path);
 	loop_unwatch(server->loop, &server->watch);
 	close(server->watch.fd);
 	free(server);
