@@ -21,6 +21,7 @@ struct control {
 	int (*save)(struct control *control, const void *without,
 		    struct error *error);
 	struct state *state; /* for save() */
+	LIST_HEAD(, named_key) keys; /* never saved */
 	struct vhost_devices *vhost; /* NULL until there is one */
 	struct agent *agent; /* the management agent's devices, or NULL */
 };
@@ -45,6 +46,19 @@ int control_delete_volume(struct control *control, struct volume *volume,
 			  struct error *error);
 int control_resize_volume(struct control *control, struct volume *volume,
 			  uint64_t size, struct error *error);
+/* All of them, or else none. */
+int control_delete_volumes(struct control *control, struct volume **volumes,
+			   unsigned int count, struct error *error);
+/*
+ * Gives up the volume and every one under it. The caller then closes them from
+ * the top down, on any thread.
+ */
+int control_release_stack(struct control *control, struct volume *top,
+			  struct error *error);
+/* Replaces all of volume->config.limits. */
+int control_limit_volume(struct control *control, struct volume *volume,
+			 const struct volume_limits *limits,
+			 struct error *error);
 /* Follows storage that someone else has enlarged. */
 int control_rescan_volume(struct control *control, struct volume *volume,
 			  struct error *error);

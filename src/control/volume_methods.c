@@ -195,7 +195,7 @@ void record_volumes(struct json_object *calls, struct control *control,
 	TAILQ_FOREACH(volume, &control->volumes, link) {
 		struct json_object *call;
 
-		if (volume == without)
+		if (volume == without || volume->leaving)
 			continue;
 		call = append_object(calls);
 		put_text(call, "method",

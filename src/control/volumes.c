@@ -6,6 +6,10 @@
 #include "base/log.h"
 #include "control/vhost.h"
 
+/* For storage on the network to finish its I/O, and flush. */
+#define DELETE_GRACE_MS 2000
+#define STOP_GRACE_MS 5000
+
 int control_start(struct control *control,
 		  const struct nvme_target_config *config, struct error *error)
 {
@@ -15,29 +19,37 @@ int control_start(struct control *control,
 	return control->target ? 0 : error->code;
 }
 
-static int drop_volume(struct control *control, struct volume *volume)
+static int drop_volume(struct volume_list *list, struct volume *volume)
 {
 	struct error error;
 
-	TAILQ_REMOVE(&control->volumes, volume, link);
+	TAILQ_REMOVE(list, volume, link);
 	if (!volume_close(volume, &error))
 		return 0;
 	log_line("%s", error.text);
 	return error.code;
 }
 
-int control_stop(struct control *control)
+static int drop_all(struct volume_list *list)
 {
 	int result = 0;
 
+	/* Layers were made after their bases. */
+	while (!TAILQ_EMPTY(list))
+		result = drop_volume(list, TAILQ_LAST(list, volume_list)) ?:
+				 result;
+	return result;
+}
+
+int control_stop(struct control *control)
+{
+	struct volume *volume;
+
+	TAILQ_FOREACH(volume, &control->volumes, link)
+		volume_begin_drain(volume, STOP_GRACE_MS);
 	control_stop_vhost(control);
 	nvme_target_destroy(control->target);
-	/* Layers were made after their bases. */
-	while (!TAILQ_EMPTY(&control->volumes))
-		result =
-			drop_volume(control, TAILQ_LAST(&control->volumes, volume_list)) ?:
-				result;
-	return result;
+	return drop_all(&control->volumes);
 }
 
 static struct volume *find_volume(struct control *control, const char *name)
@@ -112,22 +124,94 @@ struct volume *control_create_volume(struct control *control,
 	TAILQ_INSERT_TAIL(&control->volumes, volume, link);
 	if (!control_save(control, NULL, error))
 		return volume;
-	drop_volume(control, volume);
+	drop_volume(&control->volumes, volume);
 	return NULL;
+}
+
+static int check_unused(const struct volume *volume, struct error *error)
+{
+	if (!volume->claimed)
+		return 0;
+	return fail(
+		error, EBUSY,
+		"the volume %s is in use: remove the namespace or volume on it, and let its I/O finish",
+		volume->config.name);
+}
+
+/* Moves those that are marked as leaving, which saving leaves out. */
+static int unlist_marked(struct control *control, struct volume_list *into,
+			 struct error *error)
+{
+	int result = control_save(control, NULL, error);
+	struct volume *volume, *next;
+
+	TAILQ_INIT(into);
+	TAILQ_FOREACH_SAFE(volume, &control->volumes, link, next) {
+		if (volume->leaving && !result) {
+			TAILQ_REMOVE(&control->volumes, volume, link);
+			TAILQ_INSERT_TAIL(into, volume, link);
+		}
+		volume->leaving = false;
+	}
+	return result;
+}
+
+int control_delete_volumes(struct control *control, struct volume **volumes,
+			   unsigned int count, struct error *error)
+{
+	struct volume_list gone;
+	struct volume *volume;
+
+	for (unsigned int i = 0; i < count; i++) {
+		if (check_unused(volumes[i], error))
+			return error->code;
+	}
+	for (unsigned int i = 0; i < count; i++)
+		volumes[i]->leaving = true;
+	if (unlist_marked(control, &gone, error))
+		return error->code;
+	TAILQ_FOREACH(volume, &gone, link) {
+		/* A layer's base lives on. */
+		if (!volume->config.base)
+			volume_begin_drain(volume, DELETE_GRACE_MS);
+	}
+	/* A dead disk must be removable, so a failed flush is only logged. */
+	drop_all(&gone);
+	return 0;
 }
 
 int control_delete_volume(struct control *control, struct volume *volume,
 			  struct error *error)
 {
-	if (volume->claimed)
-		return fail(
-			error, EBUSY,
-			"the volume %s is in use: remove the namespace or volume on it, and let its I/O finish",
-			volume->config.name);
-	if (control_save(control, volume, error))
+	return control_delete_volumes(control, &volume, 1, error);
+}
+
+int control_release_stack(struct control *control, struct volume *top,
+			  struct error *error)
+{
+	struct volume_list gone;
+
+	if (check_unused(top, error))
 		return error->code;
-	/* A dead disk must be removable, so a failed flush is only logged. */
-	drop_volume(control, volume);
+	for (; top; top = top->config.base)
+		top->leaving = true;
+	return unlist_marked(control, &gone, error);
+}
+
+int control_limit_volume(struct control *control, struct volume *volume,
+			 const struct volume_limits *limits,
+			 struct error *error)
+{
+	struct volume_limits old = volume->config.limits;
+
+	if (volume_prepare_limits(volume, limits, error))
+		return error->code;
+	volume->config.limits = *limits;
+	if (control_save(control, NULL, error)) {
+		volume->config.limits = old;
+		return error->code;
+	}
+	volume_apply_limits(volume);
 	return 0;
 }
 

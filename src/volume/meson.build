@@ -5,5 +5,5 @@ target_sources += files(
   'packed/open.c', 'packed/recover.c', 'packed/space.c',
   'packed/store.c', 'packed/superblock.c',
   'file.c', 'file_io.c', 'file_sync.c',
-  'mem.c', 'null.c',
+  'gate.c', 'limiter.c', 'mem.c', 'null.c',
   'spec.c', 'volume.c')

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/log.h"
+#include "volume/gate.h"
 #include "volume/kinds.h"
 
 static const struct {
@@ -94,10 +95,12 @@ struct volume *volume_open(const struct volume_config *config,
 	/* A layer has set this already, before its thread began to read it. */
 	if (!settled.base)
 		volume->config = settled;
-	if (settle_size(volume, error)) {
+	if (settle_size(volume, error) ||
+	    volume_prepare_limits(volume, &config->limits, error)) {
 		volume_close(volume, &(struct error){});
 		return NULL;
 	}
+	volume_apply_limits(volume);
 	return volume;
 }
 
@@ -118,6 +121,45 @@ int volume_refresh(struct volume *volume, struct error *error)
 		return error->code;
 	volume->size = MAX(volume->size, size);
 	return 0;
+}
+
+int volume_prepare_limits(struct volume *volume,
+			  const struct volume_limits *limits,
+			  struct error *error)
+{
+	if (is_zero((const char *)limits, sizeof(*limits)))
+		return 0;
+	for (int i = 0; i < LIMIT_COUNT; i++) {
+		if (limits->per_second[i] > LIMIT_MOST)
+			return fail(
+				error, EINVAL,
+				"a limit is at most 2^50 operations or bytes a second");
+	}
+	return gate_create(volume, error);
+}
+
+void volume_apply_limits(struct volume *volume)
+{
+	if (volume->gate)
+		gate_set_limits(volume->gate, &volume->config.limits);
+}
+
+void volume_drain(struct volume *volume, uint64_t deadline)
+{
+	if (volume->gate)
+		gate_drain(volume->gate, deadline);
+	if (volume->ops->drain)
+		volume->ops->drain(volume, deadline);
+}
+
+void volume_begin_drain(struct volume *volume, unsigned int grace_ms)
+{
+	volume_drain(volume, now_ns() + grace_ms * NS_PER_MS);
+}
+
+void volume_end_drain(struct volume *volume)
+{
+	volume_drain(volume, 0);
 }
 
 struct waiter {
@@ -161,5 +203,9 @@ void volume_finish_later(struct volume_io *io, int result)
 
 int volume_close(struct volume *volume, struct error *error)
 {
-	return volume->ops->close(volume, error);
+	struct gate *gate = volume->gate;
+	int result = volume->ops->close(volume, error);
+
+	gate_destroy(gate);
+	return result;
 }

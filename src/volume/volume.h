@@ -7,36 +7,13 @@
 #define VOLUME_VOLUME_H
 
 #include <errno.h>
-#include <limits.h>
 #include <stdatomic.h>
-#include <uuid/uuid.h>
 
 #include "base/loop.h"
+#include "volume/config.h"
 
-#define VOLUME_NAME_MAX 63
-#define VOLUME_DEFAULT_BLOCK 512
-
-enum volume_kind { VOLUME_MEM, VOLUME_NULL, VOLUME_FILE, VOLUME_PACKED };
-enum volume_caching {
-	VOLUME_CACHING_AUTO, /* direct for a device */
-	VOLUME_CACHED,
-	VOLUME_DIRECT,
-	VOLUME_DIRECT_IF_ABLE, /* opening settles it as one of the two */
-};
-
-/* What to open. Zero stands for the default throughout. */
-struct volume_config {
-	enum volume_kind kind;
-	char name[VOLUME_NAME_MAX + 1];
-	char path[PATH_MAX];
-	uint64_t size; /* a file is created or extended to it */
-	bool keep_length; /* of a file that exists; size is only for a new one */
-	uint32_t block_size;
-	bool read_only;
-	enum volume_caching caching;
-	uuid_t uuid;
-	struct volume *base; /* under a packed volume, which claims it */
-};
+/* What a back end gets to finish its I/O when a volume is taken from a host. */
+#define VOLUME_DRAIN_MS 500
 
 enum volume_action {
 	VOLUME_READ,
@@ -69,8 +46,11 @@ struct volume_io {
 	uint64_t progress;
 	unsigned int parts;
 	int result;
+	uint64_t since; /* when it began to wait */
 	STAILQ_ENTRY(volume_io) link;
 };
+
+STAILQ_HEAD(volume_io_list, volume_io);
 
 struct volume_ops {
 	void (*submit)(struct volume_io *io);
@@ -79,12 +59,15 @@ struct volume_ops {
 	/* Optional: the storage's size now, which others may have changed. */
 	int (*measure)(struct volume *volume, uint64_t *size,
 		       struct error *error);
+	/* Optional: ends all I/O by this time of now_ns(), or as usual if 0. */
+	void (*drain)(struct volume *volume, uint64_t deadline);
 	/* Flushes and frees, even if it fails. */
 	int (*close)(struct volume *volume, struct error *error);
 };
 
 struct volume {
 	const struct volume_ops *ops;
+	struct gate *_Atomic gate; /* NULL until I/O has to be held back */
 	_Atomic uint64_t size; /* never shrinks */
 	/* Set while a namespace or layer has it, or may still have I/O running on it. */
 	atomic_bool claimed;
@@ -93,7 +76,9 @@ struct volume {
 	uuid_t uuid; /* its own, if it has one */
 	uint64_t birth; /* tells a file from an earlier one of its name; or 0 */
 	struct volume_config config; /* with the block size settled */
-	TAILQ_ENTRY(volume) link; /* for its owner */
+	/* For its owner. */
+	TAILQ_ENTRY(volume) link;
+	bool leaving;
 };
 
 /* The layers of a volume on the command line, from the bottom up. */
@@ -124,6 +109,19 @@ int volume_check_size(const struct volume_config *config, uint64_t size,
 int volume_measure(struct volume *volume, uint64_t *size, struct error *error);
 /* Takes note of growth in a volume that no host sees. */
 int volume_refresh(struct volume *volume, struct error *error);
+/* Checks the limits and prepares for them, so that applying cannot fail. */
+int volume_prepare_limits(struct volume *volume,
+			  const struct volume_limits *limits,
+			  struct error *error);
+/* Puts volume->config.limits into effect. */
+void volume_apply_limits(struct volume *volume);
+/*
+ * Between these two, which do not block, I/O waits for no limit, key or
+ * reconnection, and fails if a back end on the network has not finished it
+ * @grace_ms after the first. For whoever must wait for a volume's I/O to end.
+ */
+void volume_begin_drain(struct volume *volume, unsigned int grace_ms);
+void volume_end_drain(struct volume *volume);
 /* Submits, and runs io->loop, which no other thread does, until it is done. */
 int volume_run(struct volume *volume, struct volume_io *io);
 /* For volumes, from any thread: calls io->done() on its loop. */
@@ -145,13 +143,19 @@ static inline bool means_full(int result)
 	return result == -ENOSPC || result == -EDQUOT || result == -EFBIG;
 }
 
+/* If it returns false, the gate submits or fails @io later. */
+bool gate_admit(struct gate *gate, struct volume_io *io);
+
 static inline void volume_submit(struct volume *volume, struct volume_io *io)
 {
+	struct gate *gate = volume->gate;
+
 	io->volume = volume;
 	io->lent = NULL;
 	io->progress = 0;
 	io->task.queued = false;
-	volume->ops->submit(io);
+	if (!gate || gate_admit(gate, io))
+		volume->ops->submit(io);
 }
 
 #endif

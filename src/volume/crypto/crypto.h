@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* AES-XTS over another volume, laid out as dm-crypt's aes-xts-plain64. */
+#ifndef VOLUME_CRYPTO_H
+#define VOLUME_CRYPTO_H
+
+#include "volume/volume.h"
+
+/* The data key, then the tweak key. Whoever fills one in wipes it. */
+struct crypto_key {
+	uint8_t bytes[64];
+	size_t length; /* 32 or 64 */
+};
+
+/* Each half is 32 or 64 hexadecimal digits. No message quotes them. */
+int crypto_key_parse(struct crypto_key *key, const char *first,
+		     size_t first_length, const char *second,
+		     size_t second_length, struct error *error);
+/* From a file that has both halves on one line. */
+int crypto_key_read(struct crypto_key *key, const char *path,
+		    struct error *error);
+
+static inline void crypto_key_wipe(struct crypto_key *key)
+{
+	explicit_bzero(key, sizeof(*key));
+}
+
+/* These are for the control thread, and for a volume of this kind. */
+bool crypto_has_key(const struct volume *volume);
+/* -EKEYREJECTED unless the volume was created with it. */
+int crypto_check_key(const struct volume *volume, const struct crypto_key *key,
+		     struct error *error);
+/* Checks it, and lets the I/O go that waited for it. May be repeated. */
+int crypto_supply_key(struct volume *volume, const struct crypto_key *key,
+		      struct error *error);
+
+#endif
