@@ -31,6 +31,9 @@ int control_start(struct control *control,
 /* Disconnects hosts and flushes volumes. Fails if a flush did. */
 int control_stop(struct control *control);
 
+/* Wipes those that have names. Volumes keep theirs. */
+void control_forget_keys(struct control *control);
+
 /* These two fail if there is none. */
 struct volume *control_get_volume(struct control *control, const char *name,
 				  struct error *error);

@@ -1,14 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include <errno.h>
 
-#include "control/methods.h"
+#include "control/layers.h"
+#include "volume/crypto/crypto.h"
 
-#define COMMON_PARAMS(config)                                   \
-	OPTIONAL("block_size", NUMBER, (config).block_size),    \
-		OPTIONAL("readonly", FLAG, (config).read_only), \
-		OPTIONAL("uuid", HEX, (config).uuid)
-
-static int create(struct call *call, const struct volume_config *config)
+int create_volume(struct call *call, const struct volume_config *config)
 {
 	struct volume *volume =
 		control_create_volume(call->control, config, call->error);
@@ -19,20 +15,25 @@ static int create(struct call *call, const struct volume_config *config)
 	return 0;
 }
 
+int set_blocks(struct call *call, struct volume_config *config, uint64_t blocks)
+{
+	if (__builtin_mul_overflow(blocks,
+				   config->block_size ?: VOLUME_DEFAULT_BLOCK,
+				   &config->size))
+		return fail(call->error, EINVAL, "num_blocks is too large");
+	return 0;
+}
+
 static int create_sized(struct call *call, enum volume_kind kind)
 {
 	struct volume_config config = { .kind = kind };
 	uint64_t blocks;
 
-	if (READ_PARAMS(call->params, call->error, COMMON_PARAMS(config),
-			OPTIONAL("name", TEXT, config.name),
+	if (READ_PARAMS(call->params, call->error, VOLUME_PARAMS(config),
 			NEEDED("num_blocks", NUMBER, blocks)))
 		return call->error->code;
-	if (__builtin_mul_overflow(blocks,
-				   config.block_size ?: VOLUME_DEFAULT_BLOCK,
-				   &config.size))
-		return fail(call->error, EINVAL, "num_blocks is too large");
-	return create(call, &config);
+	return set_blocks(call, &config, blocks) ?:
+						   create_volume(call, &config);
 }
 
 static int create_mem(struct call *call)
@@ -51,8 +52,7 @@ static int create_file(struct call *call)
 	char path[PATH_MAX];
 	bool direct = false;
 
-	if (READ_PARAMS(call->params, call->error, COMMON_PARAMS(config),
-			OPTIONAL("name", TEXT, config.name),
+	if (READ_PARAMS(call->params, call->error, VOLUME_PARAMS(config),
 			NEEDED("filename", TEXT, path),
 			OPTIONAL("direct", FLAG, direct), IGNORED("fallocate"),
 			IGNORED("nowait")) ||
@@ -60,7 +60,7 @@ static int create_file(struct call *call)
 		return call->error->code;
 	if (json_object_object_get(call->params, "direct"))
 		config.caching = direct ? VOLUME_DIRECT : VOLUME_CACHED;
-	return create(call, &config);
+	return create_volume(call, &config);
 }
 
 static int create_packed(struct call *call)
@@ -68,13 +68,12 @@ static int create_packed(struct call *call)
 	struct volume_config config = { .kind = VOLUME_PACKED };
 	char base[VOLUME_NAME_MAX + 1];
 
-	if (READ_PARAMS(call->params, call->error, COMMON_PARAMS(config),
-			OPTIONAL("name", TEXT, config.name),
+	if (READ_PARAMS(call->params, call->error, VOLUME_PARAMS(config),
 			NEEDED("base_bdev_name", TEXT, base),
 			OPTIONAL("size_bytes", NUMBER, config.size)))
 		return call->error->code;
 	config.base = control_get_volume(call->control, base, call->error);
-	return config.base ? create(call, &config) : call->error->code;
+	return config.base ? create_volume(call, &config) : call->error->code;
 }
 
 static bool rests_on_file(const struct volume *volume)
@@ -94,6 +93,8 @@ const char *describe_volume(struct json_object *params,
 	put_flag(params, "readonly", config->read_only);
 	if (!uuid_is_null(config->uuid))
 		put_uuid(params, "uuid", config->uuid);
+	if (config->kind == VOLUME_CRYPTO)
+		return describe_crypto(params, volume);
 	if (config->kind == VOLUME_PACKED) {
 		put_text(params, "base_bdev_name", config->base->config.name);
 		/* A disk that is blank at a restart has lost it, and must say so. */
@@ -128,7 +129,7 @@ static int on_volume(struct call *call,
 	return operation(call->control, volume, call->error);
 }
 
-static int delete_volume(struct call *call)
+int delete_volume(struct call *call)
 {
 	return on_volume(call, control_delete_volume);
 }
@@ -138,7 +139,7 @@ static int rescan(struct call *call)
 	return on_volume(call, control_rescan_volume);
 }
 
-static int resize(struct call *call)
+int resize_volume(struct call *call)
 {
 	char name[VOLUME_NAME_MAX + 1];
 	struct volume *volume;
@@ -183,8 +184,26 @@ static int get_volumes(struct call *call)
 		put_number(entry, "num_blocks",
 			   volume->size / volume->config.block_size);
 		put_flag(entry, "claimed", volume->claimed);
+		describe_limits(put_object(entry, "assigned_rate_limits"),
+				&volume->config.limits);
+		if (volume->config.kind == VOLUME_CRYPTO)
+			put_flag(entry, "has_key", crypto_has_key(volume));
 	}
 	return 0;
+}
+
+static void record_limits(struct json_object *calls,
+			  const struct volume_config *config)
+{
+	struct json_object *call, *params;
+
+	if (!volume_has_limits(&config->limits))
+		return;
+	call = append_object(calls);
+	put_text(call, "method", "bdev_set_qos_limit");
+	params = put_object(call, "params");
+	put_text(params, "name", config->name);
+	describe_limits(params, &config->limits);
 }
 
 void record_volumes(struct json_object *calls, struct control *control,
@@ -200,6 +219,7 @@ void record_volumes(struct json_object *calls, struct control *control,
 		call = append_object(calls);
 		put_text(call, "method",
 			 describe_volume(put_object(call, "params"), volume));
+		record_limits(calls, &volume->config);
 	}
 }
 
@@ -216,8 +236,8 @@ const struct method volume_methods[] = {
 	{ "bdev_aio_delete", delete_volume },
 	{ "bdev_uring_rescan", rescan },
 	{ "bdev_aio_rescan", rescan },
-	{ "bdev_null_resize", resize },
-	{ "bdev_resize", resize },
+	{ "bdev_null_resize", resize_volume },
+	{ "bdev_resize", resize_volume },
 	{ "bdev_get_bdevs", get_volumes },
 	{},
 };

@@ -49,6 +49,7 @@ int control_stop(struct control *control)
 		volume_begin_drain(volume, STOP_GRACE_MS);
 	control_stop_vhost(control);
 	nvme_target_destroy(control->target);
+	control_forget_keys(control);
 	return drop_all(&control->volumes);
 }
 
@@ -134,7 +135,7 @@ static int check_unused(const struct volume *volume, struct error *error)
 		return 0;
 	return fail(
 		error, EBUSY,
-		"the volume %s is in use: remove the namespace or volume on it, and let its I/O finish",
+		"the volume %s is in use: remove the namespace, device or volume on it, and let its I/O finish",
 		volume->config.name);
 }
 

@@ -14,6 +14,8 @@ struct volume *volume_open_file(struct volume_config *config,
 
 struct volume *volume_open_packed(struct volume_config *config,
 				  struct error *error);
+struct volume *volume_open_crypto(struct volume_config *config,
+				  struct error *error);
 
 /* For a layer to pass on to its base. */
 void volume_drain(struct volume *volume, uint64_t deadline);

@@ -7,3 +7,12 @@ target_sources += files(
   'file.c', 'file_io.c', 'file_sync.c',
   'gate.c', 'limiter.c', 'mem.c', 'null.c',
   'spec.c', 'volume.c')
+
+target_sources += files('crypto/key.c')
+libcrypto = dependency('libcrypto', version: '>= 1.1.1', required: get_option('crypto'))
+if libcrypto.found()
+  target_needs += libcrypto
+  target_sources += files('crypto/cipher.c', 'crypto/io.c', 'crypto/open.c')
+else
+  target_sources += files('crypto/absent.c')
+endif

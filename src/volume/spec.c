@@ -33,6 +33,20 @@ int volume_set_path(struct volume_config *config, const char *path,
 	return 0;
 }
 
+int volume_make_absolute(char *path, size_t size, struct error *error)
+{
+	char folder[PATH_MAX], whole[2 * PATH_MAX];
+
+	if (*path == '/')
+		return 0;
+	if (!getcwd(folder, sizeof(folder)))
+		return fail_errno(error, "cannot find %s", path);
+	if (snprintf(whole, sizeof(whole), "%s/%s", folder, path) >= (int)size)
+		return fail(error, ENAMETOOLONG, "the path is too long");
+	memcpy(path, whole, strlen(whole) + 1);
+	return 0;
+}
+
 static bool is_key(const char *option, const char *key)
 {
 	size_t length = strcspn(option, "=");

@@ -15,6 +15,7 @@ static const struct {
 	[VOLUME_NULL] = { "null", volume_open_null },
 	[VOLUME_FILE] = { "file", volume_open_file },
 	[VOLUME_PACKED] = { "packed", volume_open_packed },
+	[VOLUME_CRYPTO] = { "crypto", volume_open_crypto },
 };
 
 const char *volume_kind_name(enum volume_kind kind)
@@ -85,6 +86,11 @@ struct volume *volume_open(const struct volume_config *config,
 		     config->block_size);
 		return NULL;
 	}
+	if (config->wait_s > VOLUME_LONGEST_WAIT_S) {
+		fail(error, EINVAL, "I/O can wait at most %d seconds",
+		     VOLUME_LONGEST_WAIT_S);
+		return NULL;
+	}
 	/* Before a file is created for it. */
 	if (config->size && volume_check_size(config, config->size, error))
 		return NULL;
@@ -127,7 +133,7 @@ int volume_prepare_limits(struct volume *volume,
 			  const struct volume_limits *limits,
 			  struct error *error)
 {
-	if (is_zero((const char *)limits, sizeof(*limits)))
+	if (!volume_has_limits(limits))
 		return 0;
 	for (int i = 0; i < LIMIT_COUNT; i++) {
 		if (limits->per_second[i] > LIMIT_MOST)

@@ -95,6 +95,8 @@ int volume_parse_block_size(const char *text, uint32_t *size,
 /* Makes the path absolute, and the same however its directory was spelled. */
 int volume_set_path(struct volume_config *config, const char *path,
 		    struct error *error);
+/* The same, in place, for a path that has room for @size bytes. */
+int volume_make_absolute(char *path, size_t size, struct error *error);
 const char *volume_kind_name(enum volume_kind kind);
 
 struct volume *volume_open(const struct volume_config *config,
@@ -136,6 +138,16 @@ static inline const char *volume_label(const struct volume_config *config)
 static inline bool volume_is_read_only(const struct volume *volume)
 {
 	return volume->config.read_only || volume->frozen;
+}
+
+static inline bool volume_has_limits(const struct volume_limits *limits)
+{
+	return !is_zero((const char *)limits, sizeof(*limits));
+}
+
+static inline uint64_t volume_patience_ns(const struct volume_config *config)
+{
+	return (config->wait_s ?: VOLUME_DEFAULT_WAIT_S) * NS_PER_S;
 }
 
 static inline bool means_full(int result)

@@ -261,6 +261,12 @@ struct volume *packed_open_unattended(struct volume_config *config,
 		     base->config.name);
 		return NULL;
 	}
+	/* It could not be opened again at a restart, before the key is there. */
+	if (base->config.kind == VOLUME_CRYPTO) {
+		fail(error, EINVAL,
+		     "a packed volume cannot lie on an encrypted one");
+		return NULL;
+	}
 	config->read_only |= volume_is_read_only(base);
 	packed = open_formatted(config, error);
 	if (!packed && error->code == -EMEDIUMTYPE && config->size &&

@@ -1,0 +1,33 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* In a build without OpenSSL. */
+#include "volume/crypto/crypto.h"
+#include "volume/kinds.h"
+
+static int refuse(struct error *error)
+{
+	return fail(error, EOPNOTSUPP, "encryption needs a build with OpenSSL");
+}
+
+struct volume *volume_open_crypto(struct volume_config *config,
+				  struct error *error)
+{
+	refuse(error);
+	return NULL;
+}
+
+bool crypto_has_key(const struct volume *volume)
+{
+	return false;
+}
+
+int crypto_check_key(const struct volume *volume, const struct crypto_key *key,
+		     struct error *error)
+{
+	return refuse(error);
+}
+
+int crypto_supply_key(struct volume *volume, const struct crypto_key *key,
+		      struct error *error)
+{
+	return refuse(error);
+}
