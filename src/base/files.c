@@ -14,6 +14,26 @@
 #define CLAIM_PATIENCE_NS NS_PER_S
 #define CLAIM_RETRY_US 10000
 
+int make_absolute(char *path, size_t size, struct error *error)
+{
+	char folder[PATH_MAX];
+	size_t lead = 0;
+
+	if (*path != '/') {
+		if (!getcwd(folder, sizeof(folder)))
+			return fail_errno(error,
+					  "cannot find the working directory");
+		lead = strlen(folder) + 1;
+		folder[lead - 1] = '/';
+	}
+	if (lead + strlen(path) >= size)
+		return fail(error, ENAMETOOLONG,
+			    "its full path has at most %zu bytes", size - 1);
+	memmove(path + lead, path, strlen(path) + 1);
+	memcpy(path, folder, lead);
+	return 0;
+}
+
 int flush_folder_of(const char *path, struct error *error)
 {
 	char copy[PATH_MAX];

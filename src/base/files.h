@@ -4,6 +4,9 @@
 
 #include "base/error.h"
 
+/* Puts the working directory in front of a relative path, if @size allows. */
+int make_absolute(char *path, size_t size, struct error *error);
+
 /* Makes a new name durable, which flushing the file itself does not. */
 int flush_folder_of(const char *path, struct error *error);
 

@@ -1,6 +1,6 @@
 target_sources += files(
   'ip.c', 'ip_listener.c', 'pacer.c', 'table.c',
-  'bar/file.c', 'bar/guard.c', 'bar/port.c', 'bar/queue.c',
+  'bar/file.c', 'bar/port.c', 'bar/queue.c',
   'tcp/exchange.c', 'tcp/queue.c', 'tcp/splice.c')
 
 if libfabric.found()

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "base/guard.h"
 #include "transport/table.h"
 
 const struct nvme_transport *const transport_table[] = {
@@ -16,7 +17,7 @@ static_assert(ARRAY_SIZE(transport_table) <= NVME_MAX_TRANSPORTS + 1, "fits");
 
 void transports_prepare(void)
 {
-	bar_install_guard();
+	guard_install();
 }
 
 void transports_prepare_exit(void)

@@ -12,7 +12,6 @@ extern const struct nvme_transport tcp_transport, rdma_transport, ofi_transport,
 
 /* Once, before the target is created. */
 void transports_prepare(void);
-void bar_install_guard(void);
 
 /* Before the target is destroyed: stops waiting for hosts that are frozen. */
 void transports_prepare_exit(void);

@@ -36,10 +36,6 @@ int bar_resolve(struct address *address, int family, struct error *error);
 int bar_file_open(struct window *window, const struct address *address,
 		  struct error *error);
 
-/* guard.c: a host that truncates the file must not kill us with SIGBUS. */
-int bar_guard(struct bar_port *bar, struct error *error);
-void bar_unguard(struct bar_port *bar);
-
 /* port.c */
 int bar_listen(struct nvme_port *port, struct error *error);
 int bar_associate(struct nvme_port *port, struct nvme_subsystem *subsystem,

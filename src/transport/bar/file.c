@@ -2,10 +2,9 @@
 /* The file behind a window: naming, making, claiming and formatting it. */
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
+#include "base/files.h"
 #include "base/parse.h"
 #include "transport/bar/bar.h"
 
@@ -28,9 +27,6 @@ static int apply_option(void *context, const char *name, const char *value,
 
 int bar_resolve(struct address *address, int family, struct error *error)
 {
-	char *folder, path[sizeof(address->host)];
-	int length;
-
 	if (!*address->host || *address->port)
 		return fail(
 			error, EINVAL,
@@ -38,19 +34,7 @@ int bar_resolve(struct address *address, int family, struct error *error)
 	if (uri_apply_query(address->options, apply_option, &(uint64_t){ 0 },
 			    error))
 		return error->code;
-	if (*address->host == '/')
-		return 0;
-	folder = getcwd(NULL, 0);
-	if (!folder)
-		return fail_errno(error, "cannot find the working directory");
-	length = snprintf(path, sizeof(path), "%s/%s", folder, address->host);
-	free(folder);
-	if (length >= (int)sizeof(path))
-		return fail(error, ENAMETOOLONG,
-			    "a window's full path has at most %zu bytes",
-			    sizeof(path) - 1);
-	memcpy(address->host, path, sizeof(path));
-	return 0;
+	return make_absolute(address->host, sizeof(address->host), error);
 }
 
 /* Returns the descriptor, or fails. An empty file is as good as none. */

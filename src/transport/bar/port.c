@@ -5,6 +5,7 @@
  */
 #include <stdlib.h>
 
+#include "base/guard.h"
 #include "base/log.h"
 #include "transport/bar/bar.h"
 
@@ -14,7 +15,7 @@ void bar_port_put(struct bar_port *bar)
 {
 	if (--bar->references)
 		return;
-	bar_unguard(bar);
+	guard_remove(&bar->truncated);
 	window_close(&bar->window);
 	free(bar);
 }
@@ -114,7 +115,8 @@ int bar_listen(struct nvme_port *port, struct error *error)
 	bar->port = port;
 	bar->ticker.tick = tick;
 	if (bar_file_open(&bar->window, &port->address, error) ||
-	    bar_guard(bar, error) ||
+	    guard_add(bar->window.base, bar->window.mapped, bar->window.mapped,
+		      &bar->truncated, error) ||
 	    loop_start_ticker(port->loop, &bar->ticker, TICK_MS, error)) {
 		bar_port_put(bar);
 		return error->code;

@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <errno.h>
+#include <signal.h>
+#include <sys/mman.h>
+
+#include "base/guard.h"
+
+#define MAX_MAPPINGS 8192
+
+/* The handler reads these, and so never follows a pointer that may be stale. */
+static struct guarded {
+	_Atomic(atomic_bool *) truncated; /* NULL: the entry is free */
+	_Atomic(char *) base;
+	atomic_size_t size, unit;
+} guarded[MAX_MAPPINGS];
+
+static struct sigaction previous;
+
+static void bus_error(int number, siginfo_t *info, void *unused)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(guarded); i++) {
+		char *base = guarded[i].base;
+		size_t size = guarded[i].size;
+		size_t at = (uintptr_t)info->si_addr - (uintptr_t)base;
+
+		if (!base || at >= size || base != guarded[i].base)
+			continue;
+		/* The thread that faulted keeps this entry as it is. */
+		*guarded[i].truncated = true;
+		at = rounddown(at, guarded[i].unit);
+		if (mmap(base + at, size - at, PROT_READ | PROT_WRITE,
+			 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED |
+				 MAP_NORESERVE,
+			 -1, 0) != MAP_FAILED)
+			return;
+	}
+	sigaction(SIGBUS, &previous, NULL);
+	raise(SIGBUS);
+}
+
+void guard_install(void)
+{
+	struct sigaction action = { .sa_sigaction = bus_error,
+				    .sa_flags = SA_SIGINFO };
+
+	sigaction(SIGBUS, &action, &previous);
+}
+
+int guard_add(void *base, size_t size, size_t unit, atomic_bool *truncated,
+	      struct error *error)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(guarded); i++) {
+		atomic_bool *none = NULL;
+
+		if (atomic_compare_exchange_strong(&guarded[i].truncated, &none,
+						   truncated)) {
+			guarded[i].size = size;
+			guarded[i].unit = unit;
+			guarded[i].base = base;
+			return 0;
+		}
+	}
+	return fail(error, ENOSPC, "%d shared mappings are in use already",
+		    MAX_MAPPINGS);
+}
+
+void guard_remove(atomic_bool *truncated)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(guarded); i++) {
+		if (guarded[i].truncated == truncated) {
+			guarded[i].base = NULL;
+			guarded[i].truncated = NULL;
+		}
+	}
+}
