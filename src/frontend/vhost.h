@@ -19,4 +19,27 @@ struct vhost_device {
 	TAILQ_ENTRY(vhost_device) link; /* for its owner */
 };
 
+struct vhost_report {
+	bool connected;
+	unsigned int running_queues;
+};
+
+/* Claims the volume. The device runs on the target's poll groups. */
+struct vhost_device *vhost_start(struct nvme_target *target,
+				 const struct vhost_config *config,
+				 struct error *error);
+struct vhost_report vhost_report(struct vhost_device *device);
+/*
+ * Removes the socket. When the running requests have finished, the machine is
+ * disconnected and the volume is let go.
+ */
+void vhost_stop(struct vhost_device *device);
+/* Waits this long for that, or for ever if negative; then false, or frees it. */
+bool vhost_free(struct vhost_device *device, int patience_s);
+
+static inline bool vhost_is_read_only(const struct vhost_config *config)
+{
+	return config->read_only || volume_is_read_only(config->volume);
+}
+
 #endif

@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * Requests finish in any order, so the rings do not show which ones a target
+ * was running when it died. It notes them in memory that the monitor keeps for
+ * the next target, until the guest resets the device. The target may die
+ * between any two stores here.
+ */
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "frontend/vhost/internal.h"
+
+/* A journal is known by its size, so another layout needs another size. */
+struct vhost_record {
+	/* Unless this is the ring's used index, @finishing has finished. */
+	alignas(CACHE_LINE) uint16_t used;
+	uint16_t finishing;
+	uint8_t taken[VHOST_MAX_QUEUE_SIZE]; /* by first descriptor */
+};
+
+int vhost_journal_create(unsigned int queue_count, uint64_t *size,
+			 struct error *error)
+{
+	int fd;
+
+	if (!queue_count || queue_count > VHOST_MAX_QUEUES)
+		return fail(error, EINVAL, "a device has 1 to %d queues",
+			    VHOST_MAX_QUEUES);
+	*size = queue_count * sizeof(struct vhost_record);
+	fd = memfd_create("slingstone-journal", MFD_CLOEXEC);
+	if (fd >= 0 && !ftruncate(fd, *size))
+		return fd;
+	fail_errno(error, "cannot make a journal of requests");
+	if (fd >= 0)
+		close(fd);
+	return error->code;
+}
+
+int vhost_journal_map(struct vhost_session *session, int fd,
+		      struct error *error)
+{
+	const union vhost_payload *payload = &session->message.payload;
+
+	if (payload->inflight.size !=
+	    payload->inflight.queue_count * sizeof(struct vhost_record))
+		return fail(
+			error, EINVAL,
+			"another program served this guest, which must reset the device");
+	guest_unmap_all(&session->journal);
+	if (guest_map(&session->journal, 0, payload->inflight.size, fd,
+		      payload->inflight.offset, error))
+		return fail_within(error, "its journal of requests");
+	return 0;
+}
+
+void vhost_journal_recover(struct vhost_queue *queue)
+{
+	struct vhost_session *session = queue->session;
+	struct vhost_record *record = guest_at(
+		&session->journal, (queue - session->queues) * sizeof(*record),
+		sizeof(*record));
+
+	queue->record = record;
+	queue->replay_count = 0;
+	if (!record)
+		return;
+	if (shared_load(record->used) != queue->next_used) {
+		uint16_t head = shared_load(record->finishing) % queue->size;
+
+		shared_store(record->taken[head], false);
+		shared_store(record->used, queue->next_used);
+	}
+	for (uint32_t head = 0; head < queue->size; head++) {
+		if (shared_load(record->taken[head]))
+			queue->replays[queue->replay_count++] = head;
+	}
+	/* Requests are taken in order, and each is finished or noted. */
+	queue->next_available = queue->next_used + queue->replay_count;
+}
+
+void vhost_journal_take(struct vhost_queue *queue, uint16_t head)
+{
+	if (queue->record)
+		shared_store(queue->record->taken[head], true);
+}
+
+void vhost_journal_publish(struct vhost_queue *queue, uint16_t head)
+{
+	struct vhost_record *record = queue->record;
+
+	if (record)
+		shared_store(record->finishing, head);
+	shared_store(queue->used->idx, queue->next_used);
+	if (!record)
+		return;
+	shared_store(record->taken[head], false);
+	shared_store(record->used, queue->next_used);
+}

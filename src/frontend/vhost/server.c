@@ -1,0 +1,164 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* A device's socket, which serves one machine at a time. */
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "frontend/vhost/internal.h"
+
+static struct vhost_server *to_server(struct vhost_device *device)
+{
+	return container_of(device, struct vhost_server, device);
+}
+
+static bool is_connected(const struct vhost_server *server)
+{
+	return server->session && !server->session->ending &&
+	       !unix_has_hung_up(server->session->socket.fd);
+}
+
+/* A successor waits in the backlog, so that it runs after the old requests. */
+static void accept_machines(struct watch *watch, uint32_t events)
+{
+	struct vhost_server *server =
+		container_of(watch, struct vhost_server, listener);
+	int fd;
+
+	while ((!server->session || is_connected(server)) &&
+	       (fd = unix_accept(watch->fd)) >= 0) {
+		if (!server->session) {
+			server->session = vhost_session_start(server, fd);
+			continue;
+		}
+		log_limited("%s: refusing a second machine",
+			    server->device.config.name);
+		close(fd);
+	}
+}
+
+/* The control thread may free the server, and the volume, from here on. */
+static void finish_stopping(struct vhost_server *server)
+{
+	server->device.config.volume->claimed = false;
+	sem_post(&server->stopped);
+}
+
+void vhost_session_ended(struct vhost_server *server)
+{
+	server->session = NULL;
+	if (server->stopping)
+		finish_stopping(server);
+	else
+		accept_machines(&server->listener, 0);
+}
+
+struct call {
+	struct vhost_server *server;
+	struct vhost_report report;
+	int problem;
+};
+
+/* Edge-triggered, for we do not always accept. */
+static void start(void *argument)
+{
+	struct call *call = argument;
+	struct vhost_server *server = call->server;
+
+	if (loop_watch(server->loop, &server->listener, EPOLLIN | EPOLLET))
+		call->problem = errno;
+}
+
+static int open_socket(struct vhost_server *server, struct error *error)
+{
+	const char *path = server->device.config.path;
+	struct call call = { server };
+
+	server->listener.ready = accept_machines;
+	server->listener.fd = unix_listen(path, error);
+	if (server->listener.fd < 0)
+		return error->code;
+	loop_call(server->loop, start, &call);
+	if (!call.problem)
+		return 0;
+	unix_stop_listen(server->listener.fd, path);
+	errno = call.problem;
+	return fail_errno(error, "cannot listen on %s", path);
+}
+
+struct vhost_device *vhost_start(struct nvme_target *target,
+				 const struct vhost_config *config,
+				 struct error *error)
+{
+	static unsigned int next_group;
+	struct vhost_server *server = calloc(1, sizeof(*server));
+
+	if (!server) {
+		fail_memory(error);
+		return NULL;
+	}
+	server->device.config = *config;
+	server->target = target;
+	server->group = next_group++ % target->group_count;
+	server->loop = nvme_target_loop(target, server->group);
+	if (open_socket(server, error)) {
+		free(server);
+		return NULL;
+	}
+	sem_init(&server->stopped, 0, 0);
+	config->volume->claimed = true;
+	return &server->device;
+}
+
+static void report(void *argument)
+{
+	struct call *call = argument;
+
+	call->report.connected = is_connected(call->server);
+	for (int i = 0; call->report.connected && i < VHOST_MAX_QUEUES; i++)
+		call->report.running_queues +=
+			call->server->session->queues[i].state != VHOST_IDLE;
+}
+
+struct vhost_report vhost_report(struct vhost_device *device)
+{
+	struct call call = { to_server(device) };
+
+	loop_call(call.server->loop, report, &call);
+	return call.report;
+}
+
+static void stop(void *argument)
+{
+	struct vhost_server *server = argument;
+
+	server->stopping = true;
+	loop_unwatch(server->loop, &server->listener);
+	unix_stop_listen(server->listener.fd, server->device.config.path);
+	if (server->session)
+		vhost_session_end(server->session);
+	else
+		finish_stopping(server);
+}
+
+void vhost_stop(struct vhost_device *device)
+{
+	struct vhost_server *server = to_server(device);
+
+	loop_call(server->loop, stop, server);
+}
+
+bool vhost_free(struct vhost_device *device, int patience_s)
+{
+	struct vhost_server *server = to_server(device);
+	struct timespec deadline;
+
+	clock_gettime(CLOCK_MONOTONIC, &deadline);
+	deadline.tv_sec += patience_s;
+	if (patience_s < 0)
+		TEMP_FAILURE_RETRY(sem_wait(&server->stopped));
+	else if (sem_clockwait(&server->stopped, CLOCK_MONOTONIC, &deadline))
+		return false;
+	sem_destroy(&server->stopped);
+	free(server);
+	return true;
+}
