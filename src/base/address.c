@@ -45,7 +45,8 @@ static bool take_address(const char **rest, struct address *address)
 
 bool uri_names_file(const struct uri *uri)
 {
-	return !strcasecmp(uri->scheme, "bar");
+	return !strcasecmp(uri->scheme, "bar") ||
+	       !strcasecmp(uri->scheme, "pci");
 }
 
 int uri_parse(const char *text, struct uri *uri, struct error *error)

@@ -8,7 +8,7 @@
 
 struct address {
 	/* The sizes are those of a discovery log entry's fields. */
-	char host[256]; /* or a window's absolute path */
+	char host[256]; /* or the absolute path of a window or socket */
 	char port[32];
 	char options[128]; /* a listener's, as in a URI's query */
 };
@@ -16,8 +16,8 @@ struct address {
 #define ADDRESS_TEXT (offsetof(struct address, options) + 4)
 
 /*
- * SCHEME://HOST[:PORT][/PATH][?QUERY], or bar://PATH[?QUERY]. An absent part is
- * empty.
+ * SCHEME://HOST[:PORT][/PATH][?QUERY], or SCHEME://PATH[?QUERY] for bar and
+ * pci. An absent part is empty.
  */
 struct uri {
 	char scheme[16]; /* in lower case */

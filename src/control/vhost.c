@@ -8,7 +8,7 @@
 
 struct vhost_devices {
 	TAILQ_HEAD(, vhost_device) running;
-	TAILQ_HEAD(, vhost_device) stuck; /* deleted, with I/O yet to finish */
+	TAILQ_HEAD(, vhost_device) stopping; /* with I/O yet to finish */
 };
 
 struct vhost_device *control_next_vhost(struct control *control,
@@ -30,25 +30,36 @@ struct vhost_device *control_find_vhost(struct control *control,
 	return device;
 }
 
-static void free_stuck(struct vhost_devices *devices, int patience_s)
+static void free_stopped(struct vhost_devices *devices, int patience_s)
 {
 	struct vhost_device *device, *next;
 
-	TAILQ_FOREACH_SAFE(device, &devices->stuck, link, next) {
-		TAILQ_REMOVE(&devices->stuck, device, link);
-		if (!vhost_free(device, patience_s))
-			TAILQ_INSERT_HEAD(&devices->stuck, device, link);
+	TAILQ_FOREACH_SAFE(device, &devices->stopping, link, next) {
+		if (!vhost_await_stop(device, patience_s))
+			continue;
+		TAILQ_REMOVE(&devices->stopping, device, link);
+		vhost_free(device);
 	}
 }
 
-static void drop(struct vhost_devices *devices, struct vhost_device *device,
-		 int patience_s)
+static void stop(struct vhost_devices *devices, struct vhost_device *device)
 {
-	free_stuck(devices, 0);
 	TAILQ_REMOVE(&devices->running, device, link);
+	TAILQ_INSERT_HEAD(&devices->stopping, device, link);
 	vhost_stop(device);
-	if (!vhost_free(device, patience_s))
-		TAILQ_INSERT_HEAD(&devices->stuck, device, link);
+}
+
+static void drop(struct control *control, struct vhost_device *device)
+{
+	struct volume *volume = device->config.volume;
+
+	stop(control->vhost, device);
+	if (!control->target->hasty) {
+		volume_begin_drain(volume, VOLUME_DRAIN_MS);
+		vhost_await_stop(device, DRAIN_PATIENCE_S);
+		volume_end_drain(volume);
+	}
+	free_stopped(control->vhost, 0);
 }
 
 static int check_new(struct control *control, const struct vhost_config *config,
@@ -58,7 +69,8 @@ static int check_new(struct control *control, const struct vhost_config *config,
 	unsigned int count = 0;
 
 	if (!*config->name || !*config->path)
-		return fail(error, EINVAL, "a device needs a name and a socket");
+		return fail(error, EINVAL,
+			    "a device needs a name and a socket");
 	while ((other = control_next_vhost(control, other))) {
 		if (!strcmp(other->config.name, config->name))
 			return fail(error, EEXIST,
@@ -90,7 +102,7 @@ static int make_lists(struct control *control, struct error *error)
 	if (!control->vhost)
 		return fail_memory(error);
 	TAILQ_INIT(&control->vhost->running);
-	TAILQ_INIT(&control->vhost->stuck);
+	TAILQ_INIT(&control->vhost->stopping);
 	return 0;
 }
 
@@ -111,7 +123,7 @@ struct vhost_device *control_create_vhost(struct control *control,
 	TAILQ_INSERT_TAIL(&control->vhost->running, device, link);
 	if (!control_save(control, NULL, error))
 		return device;
-	drop(control->vhost, device, DRAIN_PATIENCE_S);
+	drop(control, device);
 	return NULL;
 }
 
@@ -124,19 +136,23 @@ int control_delete_vhost(struct control *control, struct vhost_device *device,
 			    device->config.name);
 	if (control_save(control, device, error))
 		return error->code;
-	drop(control->vhost, device, DRAIN_PATIENCE_S);
+	drop(control, device);
 	return 0;
+}
+
+void control_close_vhost(struct control *control)
+{
+	struct vhost_device *device;
+
+	while ((device = control_next_vhost(control, NULL)))
+		stop(control->vhost, device);
 }
 
 void control_stop_vhost(struct control *control)
 {
-	struct vhost_devices *devices = control->vhost;
-
-	if (!devices)
-		return;
-	while (!TAILQ_EMPTY(&devices->running))
-		drop(devices, TAILQ_FIRST(&devices->running), 0);
-	free_stuck(devices, -1);
-	free(devices);
+	control_close_vhost(control);
+	if (control->vhost)
+		free_stopped(control->vhost, -1);
+	free(control->vhost);
 	control->vhost = NULL;
 }

@@ -21,12 +21,15 @@ struct vhost_device *control_create_vhost(struct control *control,
 					  struct error *error);
 /*
  * While a machine is connected this fails with -EBUSY, unless @force cuts it
- * off. If the disk is stuck, it returns with the volume still claimed.
+ * off. If the disk is stuck, or the target hasty, the volume may still be
+ * claimed when it returns.
  */
 int control_delete_vhost(struct control *control, struct vhost_device *device,
 			 bool force, struct error *error);
 
-/* Ends every vhost-user-blk device, and lets go of its volume. */
+/* Before volumes are drained, so that no guest is told of what then fails. */
+void control_close_vhost(struct control *control);
+/* Waits until every device has ended, and has let go of its volume. */
 void control_stop_vhost(struct control *control);
 
 #endif

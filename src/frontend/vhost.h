@@ -34,8 +34,9 @@ struct vhost_report vhost_report(struct vhost_device *device);
  * disconnected and the volume is let go.
  */
 void vhost_stop(struct vhost_device *device);
-/* Waits this long for that, or for ever if negative; then false, or frees it. */
-bool vhost_free(struct vhost_device *device, int patience_s);
+/* Returns whether that has happened. Negative patience has no end. */
+bool vhost_await_stop(struct vhost_device *device, int patience_s);
+void vhost_free(struct vhost_device *device);
 
 static inline bool vhost_is_read_only(const struct vhost_config *config)
 {

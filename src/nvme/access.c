@@ -51,7 +51,8 @@ static void end_strays_locked(struct nvme_subsystem *subsystem)
 		if (!nvme_reachable_locked(subsystem, controller->port_id))
 			nvme_controller_end_locked(controller,
 						   "its listener has closed");
-		else if (!nvme_host_allowed_locked(subsystem,
+		else if (!controller->transport->is_pcie &&
+			 !nvme_host_allowed_locked(subsystem,
 						   controller->host_nqn))
 			nvme_controller_end_locked(
 				controller, "the host is no longer allowed");
@@ -141,6 +142,7 @@ void nvme_await_evictions(struct nvme_subsystem *subsystem)
 	nvme_await_locked(subsystem->target, no_evictions_locked, subsystem);
 	/* One stuck disk must not cost every later call the full wait. */
 	TAILQ_FOREACH(controller, &subsystem->controllers, link)
-		controller->awaited = controller->ended;
+		controller->awaited |= controller->ended &&
+				       !subsystem->target->hasty;
 	nvme_unlock(subsystem->target);
 }

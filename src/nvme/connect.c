@@ -90,7 +90,8 @@ static enum nvme_status connect_locked(struct nvme_request *request,
 		*complaint = "no such subsystem listens there";
 		return bad(request, IN_DATA(subsystem_nqn));
 	}
-	if (!nvme_host_allowed_locked(subsystem, data->host_nqn)) {
+	if (!request->queue->transport->is_pcie &&
+	    !nvme_host_allowed_locked(subsystem, data->host_nqn)) {
 		*complaint = "the host is not allowed";
 		return NVME_CONNECT_BAD_HOST;
 	}

@@ -10,6 +10,8 @@ static uint32_t *inert_feature(struct nvme_controller *controller, uint8_t id)
 	case NVME_FEATURE_ARBITRATION:
 	case NVME_FEATURE_TEMPERATURE:
 	case NVME_FEATURE_RECOVERY:
+	case NVME_FEATURE_COALESCING:
+	case NVME_FEATURE_VECTOR:
 	case NVME_FEATURE_ATOMICITY:
 		return &controller->inert_features[id];
 	default:
@@ -19,6 +21,10 @@ static uint32_t *inert_feature(struct nvme_controller *controller, uint8_t id)
 
 static bool applies(const struct nvme_controller *controller, uint8_t id)
 {
+	if (id == NVME_FEATURE_COALESCING || id == NVME_FEATURE_VECTOR)
+		return controller->transport->is_pcie;
+	if (id == NVME_FEATURE_KEEP_ALIVE && controller->transport->is_pcie)
+		return false;
 	return !nvme_is_discovery(controller->subsystem) ||
 	       id == NVME_FEATURE_EVENTS || id == NVME_FEATURE_KEEP_ALIVE;
 }

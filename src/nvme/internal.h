@@ -11,9 +11,6 @@
 #define NVME_MAX_EVENT_REQUESTS 4
 #define NVME_ERROR_ENTRIES 16
 
-/* From a command's handler: it will be completed later. */
-#define NVME_PENDING ((enum nvme_status)0xfff)
-
 struct nvme_group {
 	alignas(CACHE_LINE) struct nvme_target *target;
 	unsigned int index;
@@ -145,8 +142,6 @@ void nvme_queue_tick(struct nvme_queue *queue, uint64_t now);
 
 /* request.c */
 void nvme_request_proceed(struct nvme_request *request);
-void nvme_request_complete(struct nvme_request *request,
-			   enum nvme_status status);
 
 /* buffer.c: each request goes on to nvme_request_proceed(), or ends. */
 void nvme_buffer_get(struct nvme_request *request);
@@ -212,7 +207,10 @@ enum nvme_status nvme_event_request(struct nvme_request *request);
 /* Flushes every namespace, then calls @then unless it is NULL. */
 enum nvme_status nvme_flush_all(struct nvme_request *request,
 				void (*then)(struct nvme_request *));
-void nvme_list_admin_effects(struct nvme_effects_log *log);
+void nvme_list_admin_effects(const struct nvme_transport *transport,
+			     struct nvme_effects_log *log);
 void nvme_list_io_effects(struct nvme_effects_log *log);
+uint64_t nvme_admin_length(const struct nvme_command *command);
+uint64_t nvme_io_length(const struct nvme_request *request);
 
 #endif

@@ -215,6 +215,21 @@ void nvme_list_io_effects(struct nvme_effects_log *log)
 	log->io[NVME_DATASET] = changes;
 }
 
+uint64_t nvme_io_length(const struct nvme_request *request)
+{
+	const struct nvme_command *command = &request->command;
+	struct nvme_namespace *ns =
+		nvme_namespace_find(subsystem_of(request), command->nsid);
+
+	if (command->opcode == NVME_DATASET)
+		return range_count(request) * sizeof(struct nvme_range);
+	if (ns &&
+	    (command->opcode == NVME_READ || command->opcode == NVME_WRITE))
+		return (command->io.more_blocks + 1ull) *
+		       ns->volume->config.block_size;
+	return 0;
+}
+
 enum nvme_status nvme_run_io(struct nvme_request *request)
 {
 	const struct nvme_command *command = &request->command;

@@ -109,7 +109,7 @@ static uint64_t effects_log(struct nvme_request *request)
 {
 	struct nvme_effects_log log = {};
 
-	nvme_list_admin_effects(&log);
+	nvme_list_admin_effects(request->queue->transport, &log);
 	nvme_list_io_effects(&log);
 	return whole(request, &log, sizeof(log));
 }

@@ -226,10 +226,20 @@ static bool is_unclaimed_locked(void *volume)
 	return !((struct volume *)volume)->claimed;
 }
 
+static void await_release(struct nvme_target *target, struct volume *volume)
+{
+	volume_begin_drain(volume, VOLUME_DRAIN_MS);
+	nvme_lock(target);
+	nvme_await_locked(target, is_unclaimed_locked, volume);
+	nvme_unlock(target);
+	volume_end_drain(volume);
+}
+
 void nvme_namespace_remove(struct nvme_subsystem *subsystem,
 			   struct nvme_namespace *ns)
 {
 	struct nvme_target *target = subsystem->target;
+	struct volume *volume = ns->volume;
 	uint32_t id = ns->config.id;
 	struct nvme_listener *listener;
 
@@ -239,8 +249,9 @@ void nvme_namespace_remove(struct nvme_subsystem *subsystem,
 	ns->draining_groups = target->group_count;
 	for (unsigned int i = 0; i < target->group_count; i++)
 		loop_post(target->groups[i].loop, &ns->uses[i].retire);
-	nvme_await_locked(target, is_unclaimed_locked, ns->volume);
 	nvme_unlock(target);
+	if (!target->hasty)
+		await_release(target, volume);
 	TAILQ_FOREACH(listener, &subsystem->listeners, link) {
 		struct nvme_port *port = listener->port;
 

@@ -111,18 +111,19 @@ void nvme_queue_admit_early(struct nvme_target *target, const char *must_close)
 	nvme_unlock(target);
 }
 
-static void assign(struct nvme_queue *queue, struct nvme_port *port,
+static void assign(struct nvme_queue *queue,
+		   const struct nvme_transport *transport, uint32_t port_id,
 		   struct nvme_group *group)
 {
-	int transport = 0;
+	int index = 0;
 
-	while (port->target->config.transports[transport] != port->transport)
-		transport++;
-	queue->transport = port->transport;
+	while (group->target->config.transports[index] != transport)
+		index++;
+	queue->transport = transport;
 	queue->group = group;
 	queue->loop = group->loop;
-	queue->group_context = group->contexts[transport];
-	queue->port_id = port->id;
+	queue->group_context = group->contexts[index];
+	queue->port_id = port_id;
 	queue->depth = NVME_ADMIN_DEPTH;
 	queue->flow_control = true;
 	queue->start.run = start;
@@ -130,25 +131,14 @@ static void assign(struct nvme_queue *queue, struct nvme_port *port,
 	queue->wind_down.run = wind_down;
 }
 
-bool nvme_queue_add(struct nvme_port *port, struct nvme_queue *queue)
+static bool count_in(struct nvme_target *target, const struct nvme_queue *queue)
 {
-	struct nvme_target *target = port->target;
 	char peer[ADDRESS_TEXT];
 	bool has_room;
 
 	nvme_lock(target);
 	has_room = target->queue_count < target->config.max_queues;
-	if (has_room) {
-		target->queue_count++;
-		assign(queue, port,
-		       &target->groups[target->next_group++ %
-				       target->group_count]);
-		if (target->admitting)
-			loop_post(queue->loop, &queue->start);
-		else
-			TAILQ_INSERT_TAIL(&target->early_queues, queue,
-					  group_link);
-	}
+	target->queue_count += has_room;
 	nvme_unlock(target);
 	if (!has_room)
 		log_limited(
@@ -156,6 +146,34 @@ bool nvme_queue_add(struct nvme_port *port, struct nvme_queue *queue)
 			address_format(&queue->peer, peer),
 			target->config.max_queues);
 	return has_room;
+}
+
+bool nvme_queue_add(struct nvme_port *port, struct nvme_queue *queue)
+{
+	struct nvme_target *target = port->target;
+
+	if (!count_in(target, queue))
+		return false;
+	nvme_lock(target);
+	assign(queue, port->transport, port->id,
+	       &target->groups[target->next_group++ % target->group_count]);
+	if (target->admitting)
+		loop_post(queue->loop, &queue->start);
+	else
+		TAILQ_INSERT_TAIL(&target->early_queues, queue, group_link);
+	nvme_unlock(target);
+	return true;
+}
+
+bool nvme_queue_add_beside(struct nvme_queue *sibling, struct nvme_queue *queue)
+{
+	queue->local = sibling->local;
+	queue->peer = sibling->peer;
+	if (!count_in(nvme_target_of(sibling), queue))
+		return false;
+	assign(queue, sibling->transport, sibling->port_id, sibling->group);
+	start(&queue->start);
+	return true;
 }
 
 static void check_keep_alive(struct nvme_queue *admin, uint64_t now)

@@ -51,6 +51,15 @@ static enum nvme_status screen(const struct nvme_request *request)
 	return NVME_SUCCESS;
 }
 
+uint32_t nvme_implied_length(const struct nvme_request *request)
+{
+	uint64_t length = request->queue->id ?
+				  nvme_io_length(request) :
+				  nvme_admin_length(&request->command);
+
+	return MIN(length, UINT32_MAX);
+}
+
 void nvme_request_submit(struct nvme_request *request, enum nvme_status status)
 {
 	struct nvme_queue *queue = request->queue;

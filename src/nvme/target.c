@@ -40,7 +40,7 @@ void nvme_await_locked(struct nvme_target *target, bool (*done)(void *),
 
 	clock_gettime(CLOCK_MONOTONIC, &deadline);
 	deadline.tv_sec += DRAIN_PATIENCE_S;
-	while (!done(argument) &&
+	while (!target->hasty && !done(argument) &&
 	       !pthread_cond_timedwait(&target->drained, &target->lock,
 				       &deadline))
 		;

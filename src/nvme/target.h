@@ -112,6 +112,8 @@ struct nvme_target {
 	uint64_t last_fence;
 	unsigned int queue_count, next_group;
 	bool admitting;
+	/* Control thread: no call waits for I/O, or hurries a volume. */
+	bool hasty;
 	TAILQ_HEAD(, nvme_queue) early_queues; /* added before that */
 };
 

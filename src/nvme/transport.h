@@ -20,8 +20,13 @@
 
 #define NVME_MAX_TRANSPORTS 8
 
+/* From a command's handler: it will be completed later. */
+#define NVME_PENDING ((enum nvme_status)0xfff)
+
 struct nvme_queue;
 struct nvme_request;
+
+typedef enum nvme_status nvme_handler(struct nvme_request *request);
 
 struct nvme_transport {
 	const char *name; /* as in URIs */
@@ -30,6 +35,8 @@ struct nvme_transport {
 	uint8_t address_subtype[16];
 	/* Data that fits a request's slot needs no other buffer. */
 	uint32_t slot_size; /* at least NVME_PAGE */
+	/* Its host has no name to allow and no keep-alive, but has interrupts. */
+	bool is_pcie;
 
 	/* Control thread: puts an address in its one comparable form. */
 	int (*resolve)(struct address *address, int family,
@@ -49,6 +56,8 @@ struct nvme_transport {
 				    uint32_t id);
 	/* Optional: states how commands describe data. */
 	void (*cdata_init)(struct nvme_controller_data *data);
+	/* Optional: for admin commands of its own, or NULL for other opcodes. */
+	nvme_handler *(*admin_handler)(uint8_t opcode);
 
 	/* Optional, while the group's thread is not running. */
 	void *(*poll_group_create)(struct nvme_group *group);
@@ -142,6 +151,9 @@ struct nvme_queue {
 
 /* On the port's loop. If this refuses, the queue is still the transport's. */
 bool nvme_queue_add(struct nvme_port *port, struct nvme_queue *queue);
+/* The same on the thread of @sibling, with which it stays. It starts at once. */
+bool nvme_queue_add_beside(struct nvme_queue *sibling,
+			   struct nvme_queue *queue);
 /* Safe from any callback: stop and free come later. NULL logs nothing. */
 void nvme_queue_close(struct nvme_queue *queue, const char *reason);
 /* Where every buffer whose source is NVME_IN_POOL lies. */
@@ -151,6 +163,11 @@ const struct pool *nvme_group_pool(const struct nvme_group *group);
 void nvme_request_submit(struct nvme_request *request, enum nvme_status status);
 void nvme_request_execute(struct nvme_request *request,
 			  enum nvme_status status);
+/* For a handler that has returned NVME_PENDING. */
+void nvme_request_complete(struct nvme_request *request,
+			   enum nvme_status status);
 void nvme_request_release(struct nvme_request *request);
+/* For a transport whose commands do not state the length of their data. */
+uint32_t nvme_implied_length(const struct nvme_request *request);
 
 #endif

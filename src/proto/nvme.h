@@ -21,7 +21,11 @@ static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
 #define NVME_PAGE 4096u
 
 enum nvme_admin_opcode {
+	NVME_DELETE_SQ = 0x00,
+	NVME_CREATE_SQ = 0x01,
 	NVME_GET_LOG_PAGE = 0x02,
+	NVME_DELETE_CQ = 0x04,
+	NVME_CREATE_CQ = 0x05,
 	NVME_IDENTIFY = 0x06,
 	NVME_ABORT = 0x08,
 	NVME_SET_FEATURES = 0x09,
@@ -57,18 +61,25 @@ enum nvme_status {
 	NVME_SUCCESS = 0x000,
 	NVME_INVALID_OPCODE = 0x001,
 	NVME_INVALID_FIELD = 0x002,
+	NVME_TRANSFER_ERROR = 0x004,
 	NVME_INTERNAL_ERROR = 0x006,
 	NVME_INVALID_NAMESPACE = 0x00b,
 	NVME_SEQUENCE_ERROR = 0x00c,
 	NVME_SGL_LENGTH_INVALID = 0x00f,
 	NVME_SGL_TYPE_INVALID = 0x011,
+	NVME_PRP_OFFSET_INVALID = 0x013,
 	NVME_SGL_OFFSET_INVALID = 0x016,
 	NVME_WRITE_PROTECTED = 0x020,
 	NVME_TRANSIENT_ERROR = 0x022,
 	NVME_LBA_OUT_OF_RANGE = 0x080,
 	NVME_CAPACITY_EXCEEDED = 0x081,
+	NVME_CQ_INVALID = 0x100,
+	NVME_QUEUE_ID_INVALID = 0x101,
+	NVME_QUEUE_SIZE_INVALID = 0x102,
 	NVME_EVENT_LIMIT_EXCEEDED = 0x105,
+	NVME_VECTOR_INVALID = 0x108,
 	NVME_INVALID_LOG_PAGE = 0x109,
+	NVME_QUEUE_IN_USE = 0x10c,
 	NVME_FEATURE_NOT_SAVEABLE = 0x10d,
 	NVME_CONNECT_BAD_FORMAT = 0x180,
 	NVME_CONNECT_BUSY = 0x181,
@@ -100,10 +111,13 @@ struct nvme_sgl {
 
 #define NVME_FLAGS_FUSED 0x03
 #define NVME_FLAGS_SGL 0x40
+#define NVME_FLAGS_NOT_PRP 0xc0
 
 #define NVME_IO_FUA (1u << 14)
 #define NVME_DATASET_DEALLOCATE (1u << 2)
 #define NVME_CONNECT_NO_FLOW_CONTROL (1u << 2)
+#define NVME_QUEUE_CONTIGUOUS (1u << 0)
+#define NVME_QUEUE_INTERRUPTS (1u << 1)
 #define NVME_LOG_RETAIN_EVENT (1u << 7)
 
 struct nvme_command {
@@ -115,7 +129,10 @@ struct nvme_command {
 		uint8_t fabrics_type;
 	};
 	uint64_t reserved[2];
-	struct nvme_sgl sgl;
+	union {
+		struct nvme_sgl sgl;
+		uint64_t prp[2];
+	};
 	union {
 		struct {
 			uint32_t dw10, dw11, dw12, dw13, dw14, dw15;
@@ -132,6 +149,12 @@ struct nvme_command {
 			uint8_t attributes;
 			uint32_t keep_alive_ms;
 		} connect;
+		struct {
+			uint16_t id;
+			uint16_t last_entry;
+			uint16_t flags;
+			uint16_t link; /* a CQ's vector, or an SQ's CQ */
+		} queue;
 		struct {
 			uint8_t size; /* 0: four bytes; 1: eight */
 			uint32_t offset;
@@ -185,8 +208,14 @@ static_assert(sizeof(struct nvme_connect_data) == 1024, "layout");
 enum nvme_register {
 	NVME_CAP = 0x00,
 	NVME_VS = 0x08,
+	NVME_INTMS = 0x0c,
+	NVME_INTMC = 0x10,
 	NVME_CC = 0x14,
 	NVME_CSTS = 0x1c,
+	NVME_AQA = 0x24,
+	NVME_ASQ = 0x28,
+	NVME_ACQ = 0x30,
+	NVME_DOORBELLS = 0x1000,
 };
 
 #define NVME_CAP_LAST_ENTRY(cap) ((cap)&0xffff)

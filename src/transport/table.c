@@ -10,7 +10,7 @@ const struct nvme_transport *const transport_table[] = {
 #ifdef HAVE_LIBFABRIC
 	&ofi_transport,
 #endif
-	&bar_transport,	 NULL,
+	&bar_transport,	 &pci_transport, NULL,
 };
 
 static_assert(ARRAY_SIZE(transport_table) <= NVME_MAX_TRANSPORTS + 1, "fits");

@@ -8,7 +8,7 @@
 extern const struct nvme_transport *const transport_table[];
 
 extern const struct nvme_transport tcp_transport, rdma_transport, ofi_transport,
-	bar_transport;
+	bar_transport, pci_transport;
 
 /* Once, before the target is created. */
 void transports_prepare(void);

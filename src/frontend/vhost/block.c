@@ -32,7 +32,8 @@ void vhost_block_describe(const struct volume *volume,
 	description->max_discard_sectors = VHOST_MAX_CLEARED / VHOST_SECTOR;
 	description->max_discard_seg = 1;
 	description->discard_sector_alignment = block / VHOST_SECTOR;
-	description->max_write_zeroes_sectors = VHOST_MAX_CLEARED / VHOST_SECTOR;
+	description->max_write_zeroes_sectors =
+		VHOST_MAX_CLEARED / VHOST_SECTOR;
 	description->max_write_zeroes_seg = 1;
 }
 
@@ -67,7 +68,9 @@ static bool can_work_in_place(const struct vhost_request *request)
 	for (unsigned int i = chain->first; i < chain->end; i++)
 		bits |= (uintptr_t)chain->parts[i].iov_base |
 			chain->parts[i].iov_len;
-	return volume->ops->takes_vectors && request->left <= LARGEST_IN_PLACE &&
+	return volume->config.kind <= VOLUME_FILE &&
+	       chain->end - chain->first == 1 &&
+	       request->left <= LARGEST_IN_PLACE &&
 	       !(bits & (volume->config.block_size - 1));
 }
 
@@ -207,9 +210,7 @@ void vhost_block_submit(struct vhost_request *request)
 		      !vhost_agreed(session, VIRTIO_BLK_F_FLUSH);
 	io->offset = request->offset;
 	io->length = step_length(request);
-	io->data = request->buffer;
-	io->vector = &chain->parts[chain->first];
-	io->vector_count = chain->end - chain->first;
+	io->data = request->buffer ?: chain->parts[chain->first].iov_base;
 	io->loop = request->queue->loop;
 	io->done = volume_done;
 	if (request->buffer && action == VOLUME_WRITE)

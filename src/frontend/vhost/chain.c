@@ -43,7 +43,8 @@ static const char *add_buffer(struct walk *walk,
 		char *bytes;
 
 		part = length - done;
-		bytes = guest_span(walk->memory, descriptor->addr + done, &part);
+		bytes = guest_span(walk->memory, descriptor->addr + done,
+				   &part);
 		chain->incomplete = !bytes || !add_part(chain, bytes, part);
 	}
 	return NULL;

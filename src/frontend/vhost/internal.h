@@ -16,7 +16,7 @@
 
 #include "base/guest.h"
 #include "base/pool.h"
-#include "base/unix.h"
+#include "base/unix_message.h"
 #include "frontend/vhost.h"
 #include "proto/vhost.h"
 
@@ -114,7 +114,7 @@ struct vhost_server {
 	struct loop *loop;
 	struct watch listener;
 	struct vhost_session *session;
-	bool stopping;
+	atomic_bool stopping; /* queues read it too */
 	sem_t stopped;
 };
 

@@ -41,9 +41,9 @@ static int ignore(struct exchange *exchange)
 
 static int get_features(struct exchange *exchange)
 {
-	return reply_number(
-		exchange,
-		RING_FEATURES | vhost_block_features(exchange->session->config));
+	return reply_number(exchange,
+			    RING_FEATURES | vhost_block_features(
+						    exchange->session->config));
 }
 
 /* QEMU passes on bits that it has offered by itself, so others are no error. */
@@ -70,7 +70,8 @@ static int set_memory(struct exchange *exchange)
 	uint32_t count = exchange->payload->memory.count;
 
 	if (count != session->inbox.fd_count ||
-	    session->message.header.size < MEMORY_HEAD + count * sizeof(*region))
+	    session->message.header.size <
+		    MEMORY_HEAD + count * sizeof(*region))
 		return fail(exchange->error, EPROTO,
 			    "its memory regions and descriptors do not match");
 	guest_unmap_all(&session->memory);

@@ -100,8 +100,9 @@ int vhost_queue_resume(struct vhost_queue *queue, struct error *error)
 	if (!should_start(queue))
 		return 0;
 	if (!find_rings(queue))
-		return fail(error, EFAULT,
-			    "its rings are misaligned, or not in shared memory");
+		return fail(
+			error, EFAULT,
+			"its rings are misaligned, or not in shared memory");
 	queue->requests = pages_map(queue->size * sizeof(*queue->requests));
 	queue->replays = calloc(queue->size, sizeof(*queue->replays));
 	if (!queue->requests || !queue->replays ||

@@ -32,6 +32,17 @@ static void break_ring(struct vhost_queue *queue, const char *reason)
 	signal_fd(queue->error_fd);
 }
 
+/*
+ * With memory lost, the data may have been zeroes of our own. And a device that
+ * stops makes its volume fail whatever is waiting, which is no fault of the disk.
+ */
+static bool is_left_to_successor(const struct vhost_queue *queue,
+				 uint8_t status)
+{
+	return vhost_memory_lost(queue->session) ||
+	       (status && queue->record && queue->session->server->stopping);
+}
+
 void vhost_ring_complete(struct vhost_request *request, uint8_t status)
 {
 	struct vhost_queue *queue = request->queue;
@@ -45,8 +56,7 @@ void vhost_ring_complete(struct vhost_request *request, uint8_t status)
 	queue->active--;
 	loop_defer(queue->loop, &queue->poller);
 	shared_store(*request->chain.status, status);
-	/* Its data may have been ours, and not the guest's. */
-	if (vhost_memory_lost(queue->session))
+	if (is_left_to_successor(queue, status))
 		return;
 	entry->id = head;
 	entry->len = sizeof(status) + (status ? 0 : request->reply_length);

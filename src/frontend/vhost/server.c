@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/unix_socket.h"
 #include "frontend/vhost/internal.h"
 
 static struct vhost_server *to_server(struct vhost_device *device)
@@ -147,7 +148,7 @@ void vhost_stop(struct vhost_device *device)
 	loop_call(server->loop, stop, server);
 }
 
-bool vhost_free(struct vhost_device *device, int patience_s)
+bool vhost_await_stop(struct vhost_device *device, int patience_s)
 {
 	struct vhost_server *server = to_server(device);
 	struct timespec deadline;
@@ -158,7 +159,12 @@ bool vhost_free(struct vhost_device *device, int patience_s)
 		TEMP_FAILURE_RETRY(sem_wait(&server->stopped));
 	else if (sem_clockwait(&server->stopped, CLOCK_MONOTONIC, &deadline))
 		return false;
-	sem_destroy(&server->stopped);
-	free(server);
+	sem_post(&server->stopped);
 	return true;
+}
+
+void vhost_free(struct vhost_device *device)
+{
+	sem_destroy(&to_server(device)->stopped);
+	free(to_server(device));
 }

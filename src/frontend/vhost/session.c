@@ -13,8 +13,9 @@ static void destroy(struct vhost_session *session)
 	struct vhost_server *server = session->server;
 
 	if (vhost_memory_lost(session))
-		log_limited("%s: disconnecting: the machine's memory has shrunk",
-			    session->config->name);
+		log_limited(
+			"%s: disconnecting: the machine's memory has shrunk",
+			session->config->name);
 	for (int i = 0; i < VHOST_MAX_QUEUES; i++)
 		vhost_queue_destroy(&session->queues[i]);
 	guest_unmap_all(&session->memory);
@@ -158,9 +159,10 @@ static void init(struct vhost_session *session, struct vhost_server *server,
 	session->size_check.tick = check_size;
 	session->notice_fd = -1;
 	for (int i = 0; i < VHOST_MAX_QUEUES; i++)
-		vhost_queue_init(&session->queues[i], session,
-				 nvme_target_loop(server->target,
-						  (server->group + i) % groups));
+		vhost_queue_init(
+			&session->queues[i], session,
+			nvme_target_loop(server->target,
+					 (server->group + i) % groups));
 }
 
 struct vhost_session *vhost_session_start(struct vhost_server *server, int fd)
