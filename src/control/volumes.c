@@ -45,6 +45,7 @@ int control_stop(struct control *control)
 {
 	struct volume *volume;
 
+	control_close_vhost(control);
 	TAILQ_FOREACH(volume, &control->volumes, link)
 		volume_begin_drain(volume, STOP_GRACE_MS);
 	control_stop_vhost(control);

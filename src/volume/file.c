@@ -70,6 +70,7 @@ static int file_close(struct volume *volume, struct error *error)
 
 static const struct volume_ops file_ops = {
 	.submit = file_submit,
+	.takes_vectors = true,
 	.grow = file_grow,
 	.measure = file_measure,
 	.close = file_close,

@@ -53,6 +53,20 @@ static void succeed(struct volume_io *io)
 		finish(io, 0);
 }
 
+static bool has_vector(const struct volume_io *io)
+{
+	return !io->data && io->action != VOLUME_ZERO;
+}
+
+/* After a short transfer, so some part is left. */
+static void use_up_vector(struct volume_io *io, size_t length)
+{
+	for (; length >= io->vector->iov_len; io->vector++, io->vector_count--)
+		length -= io->vector->iov_len;
+	io->vector->iov_base = (char *)io->vector->iov_base + length;
+	io->vector->iov_len -= length;
+}
+
 static void prepare_transfer(struct ring_op *op, struct io_uring_sqe *sqe)
 {
 	/* Never written; not const, which would put it in the binary. */
@@ -62,7 +76,11 @@ static void prepare_transfer(struct ring_op *op, struct io_uring_sqe *sqe)
 	uint64_t left = io->length - io->progress;
 	int fd = to_file(io->volume)->fd;
 
-	if (io->action == VOLUME_READ)
+	if (has_vector(io))
+		io_uring_prep_rw(io->action == VOLUME_READ ? IORING_OP_READV :
+							     IORING_OP_WRITEV,
+				 sqe, fd, io->vector, io->vector_count, at);
+	else if (io->action == VOLUME_READ)
 		io_uring_prep_read(sqe, fd, io->data + io->progress, left, at);
 	else if (io->action == VOLUME_WRITE)
 		io_uring_prep_write(sqe, fd, io->data + io->progress, left, at);
@@ -83,10 +101,13 @@ static void transferred(struct ring_op *op, int result)
 		return;
 	}
 	io->progress += MAX(result, 0);
-	if (io->progress < io->length)
-		loop_submit(io->loop, op);
-	else
+	if (io->progress >= io->length) {
 		succeed(io);
+		return;
+	}
+	if (has_vector(io))
+		use_up_vector(io, MAX(result, 0));
+	loop_submit(io->loop, op);
 }
 
 /* A device says EINVAL to a range that splits one of its sectors. */

@@ -78,6 +78,19 @@ static void clear(struct volume_io *io)
 	continue_clearing(io);
 }
 
+static void transfer(struct volume_io *io)
+{
+	const struct iovec whole = { io->data, io->length };
+	const struct iovec *part = io->data ? &whole : io->vector;
+
+	for (; io->progress < io->length; io->progress += part++->iov_len) {
+		if (io->action == VOLUME_READ)
+			memcpy(part->iov_base, position(io), part->iov_len);
+		else
+			memcpy(position(io), part->iov_base, part->iov_len);
+	}
+}
+
 static void mem_submit(struct volume_io *io)
 {
 	switch (io->action) {
@@ -85,10 +98,10 @@ static void mem_submit(struct volume_io *io)
 		if (io->may_lend)
 			io->lent = position(io);
 		else
-			memcpy(io->data, position(io), io->length);
+			transfer(io);
 		break;
 	case VOLUME_WRITE:
-		memcpy(position(io), io->data, io->length);
+		transfer(io);
 		break;
 	case VOLUME_ZERO:
 	case VOLUME_DISCARD:
@@ -125,6 +138,7 @@ static int mem_close(struct volume *volume, struct error *error)
 
 static const struct volume_ops mem_ops = {
 	.submit = mem_submit,
+	.takes_vectors = true,
 	.grow = mem_grow,
 	.close = mem_close,
 };

@@ -12,8 +12,12 @@ static void null_submit(struct volume_io *io)
 	if (io->action == VOLUME_READ && io->may_lend &&
 	    io->length <= sizeof(zeroes))
 		io->lent = zeroes;
-	else if (io->action == VOLUME_READ)
+	else if (io->action == VOLUME_READ && io->data)
 		memset(io->data, 0, io->length);
+	else if (io->action == VOLUME_READ)
+		for (unsigned int i = 0; i < io->vector_count; i++)
+			memset(io->vector[i].iov_base, 0,
+			       io->vector[i].iov_len);
 	io->done(io, 0);
 }
 
@@ -25,6 +29,7 @@ static int null_close(struct volume *volume, struct error *error)
 
 static const struct volume_ops null_ops = {
 	.submit = null_submit,
+	.takes_vectors = true,
 	.close = null_close,
 };
 

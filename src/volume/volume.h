@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <stdatomic.h>
+#include <sys/uio.h>
 
 #include "base/loop.h"
 #include "volume/config.h"
@@ -29,6 +30,12 @@ struct volume_io {
 	bool durable; /* on stable storage before done() */
 	uint64_t offset, length;
 	char *data;
+	/*
+	 * In place of data, which is then NULL, if the volume takes vectors: parts
+	 * that are aligned whole blocks too. The volume may use the array up.
+	 */
+	struct iovec *vector;
+	unsigned int vector_count;
 	/*
 	 * A read may then point lent at the blocks themselves, which are mapped
 	 * until done() returns, and change only by writes to them.
@@ -54,6 +61,8 @@ STAILQ_HEAD(volume_io_list, volume_io);
 
 struct volume_ops {
 	void (*submit)(struct volume_io *io);
+	/* It also bears with data that others change while it works on it. */
+	bool takes_vectors;
 	/* Optional: makes room for a larger size. */
 	int (*grow)(struct volume *volume, uint64_t size, struct error *error);
 	/* Optional: the storage's size now, which others may have changed. */

@@ -68,8 +68,7 @@ static bool can_work_in_place(const struct vhost_request *request)
 	for (unsigned int i = chain->first; i < chain->end; i++)
 		bits |= (uintptr_t)chain->parts[i].iov_base |
 			chain->parts[i].iov_len;
-	return volume->config.kind <= VOLUME_FILE &&
-	       chain->end - chain->first == 1 &&
+	return volume->ops->takes_vectors &&
 	       request->left <= LARGEST_IN_PLACE &&
 	       !(bits & (volume->config.block_size - 1));
 }
@@ -210,7 +209,9 @@ void vhost_block_submit(struct vhost_request *request)
 		      !vhost_agreed(session, VIRTIO_BLK_F_FLUSH);
 	io->offset = request->offset;
 	io->length = step_length(request);
-	io->data = request->buffer ?: chain->parts[chain->first].iov_base;
+	io->data = request->buffer;
+	io->vector = &chain->parts[chain->first];
+	io->vector_count = chain->end - chain->first;
 	io->loop = request->queue->loop;
 	io->done = volume_done;
 	if (request->buffer && action == VOLUME_WRITE)

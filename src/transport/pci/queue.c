@@ -213,6 +213,7 @@ int pci_sq_init(struct pci_sq *sq)
 
 void pci_sq_destroy(struct pci_sq *sq)
 {
-	loop_undefer(sq->base.loop, &sq->taker);
+	if (sq->base.loop)
+		loop_undefer(sq->base.loop, &sq->taker);
 	pages_unmap(sq->memory, sizeof(*sq->memory));
 }
