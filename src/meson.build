@@ -8,7 +8,8 @@ host_sources = files(
   'ring/window.c',
   'host/bar_claim.c', 'host/bar_connect.c', 'host/bar_exchange.c',
   'host/buffers.c', 'host/config.c', 'host/controller.c', 'host/io.c',
-  'host/ip.c', 'host/queue.c', 'host/tcp_exchange.c', 'host/tcp_socket.c')
+  'host/ip.c', 'host/queue.c', 'host/tcp_exchange.c', 'host/tcp_socket.c',
+  'host/watch.c')
 host_flags = []
 
 # Only its headers: it is loaded when it is first used.

@@ -45,6 +45,10 @@ struct nvme_subsystem *control_get_subsystem(struct control *control,
 struct volume *control_create_volume(struct control *control,
 				     const struct volume_config *config,
 				     struct error *error);
+/* All of them, or else none. */
+int control_create_volumes(struct control *control,
+			   const struct volume_config *configs,
+			   unsigned int count, struct error *error);
 int control_delete_volume(struct control *control, struct volume *volume,
 			  struct error *error);
 int control_resize_volume(struct control *control, struct volume *volume,

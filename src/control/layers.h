@@ -23,6 +23,9 @@ int set_limits(struct call *call);
 void describe_limits(struct json_object *params,
 		     const struct volume_limits *limits);
 
+/* remote_images.c */
+int create_rbd(struct call *call);
+
 /* Each adds its kind's own parameters, and returns the method for them. */
 const char *describe_crypto(struct json_object *params,
 			    const struct volume *volume);

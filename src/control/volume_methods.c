@@ -93,6 +93,15 @@ const char *describe_volume(struct json_object *params,
 	put_flag(params, "readonly", config->read_only);
 	if (!uuid_is_null(config->uuid))
 		put_uuid(params, "uuid", config->uuid);
+	if (!uuid_is_null(config->identity)) {
+		put_uuid(params, "identity", config->identity);
+		put_number(params, "num_blocks",
+			   config->size / config->block_size);
+	}
+	if (config->kind == VOLUME_REMOTE)
+		return describe_remote(params, volume);
+	if (config->kind == VOLUME_RBD)
+		return describe_rbd(params, volume);
 	if (config->kind == VOLUME_CRYPTO)
 		return describe_crypto(params, volume);
 	if (config->kind == VOLUME_PACKED) {

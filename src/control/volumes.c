@@ -105,9 +105,26 @@ static int check_new(struct control *control,
 	return 0;
 }
 
-struct volume *control_create_volume(struct control *control,
-				     const struct volume_config *config,
-				     struct error *error)
+/* Two volumes on one disk would each think that it is theirs alone. */
+static int check_identity(struct control *control, const struct volume *volume,
+			  struct error *error)
+{
+	const uint8_t *identity = volume->config.identity;
+	struct volume *other;
+
+	TAILQ_FOREACH(other, &control->volumes, link) {
+		if (!uuid_is_null(identity) &&
+		    !uuid_compare(other->config.identity, identity))
+			return fail(error, EEXIST,
+				    "that storage is in use as the volume %s",
+				    other->config.name);
+	}
+	return 0;
+}
+
+static struct volume *add_volume(struct control *control,
+				 const struct volume_config *config,
+				 struct error *error)
 {
 	struct volume_config named = *config;
 	struct volume *volume;
@@ -123,11 +140,37 @@ struct volume *control_create_volume(struct control *control,
 	volume = volume_open(&named, error);
 	if (!volume)
 		return NULL;
+	if (check_identity(control, volume, error)) {
+		volume_close(volume, &(struct error){});
+		return NULL;
+	}
 	TAILQ_INSERT_TAIL(&control->volumes, volume, link);
-	if (!control_save(control, NULL, error))
-		return volume;
-	drop_volume(&control->volumes, volume);
-	return NULL;
+	return volume;
+}
+
+int control_create_volumes(struct control *control,
+			   const struct volume_config *configs,
+			   unsigned int count, struct error *error)
+{
+	unsigned int made = 0;
+
+	while (made < count && add_volume(control, &configs[made], error))
+		made++;
+	if (made == count && !control_save(control, NULL, error))
+		return 0;
+	while (made--)
+		drop_volume(&control->volumes,
+			    TAILQ_LAST(&control->volumes, volume_list));
+	return error->code;
+}
+
+struct volume *control_create_volume(struct control *control,
+				     const struct volume_config *config,
+				     struct error *error)
+{
+	if (control_create_volumes(control, config, 1, error))
+		return NULL;
+	return TAILQ_LAST(&control->volumes, volume_list);
 }
 
 static int check_unused(const struct volume *volume, struct error *error)
@@ -260,8 +303,12 @@ int control_rescan_volume(struct control *control, struct volume *volume,
 		return error->code;
 	if (size < volume->size)
 		return fail(error, EINVAL, "%s has shrunk, and a volume cannot",
-			    volume->config.path);
-	if (size > volume->size)
-		nvme_volume_grew(control->target, volume, size);
+			    volume_label(&volume->config));
+	if (size == volume->size)
+		return 0;
+	/* After a restart, its size is the saved one until the storage answers. */
+	if (!uuid_is_null(volume->config.identity))
+		return control_resize_volume(control, volume, size, error);
+	nvme_volume_grew(control->target, volume, size);
 	return 0;
 }

@@ -71,7 +71,7 @@ static void read_word(const char *path, char word[NVME_NQN_FIELD])
 }
 
 /* The name is nvme-cli's where that is set up, and stable in any case. */
-static void identify_host(struct host_config *config)
+void host_choose_name(struct host_config *config)
 {
 	char machine[NVME_NQN_FIELD], text[UUID_STR_LEN];
 
@@ -134,6 +134,6 @@ int host_configure(struct host_config *config, const char *text,
 	if (uri_apply_query(uri.query, apply_option, config, error) ||
 	    config->transport->locate(config, &uri, error))
 		return error->code;
-	identify_host(config);
+	host_choose_name(config);
 	return 0;
 }

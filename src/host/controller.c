@@ -12,6 +12,14 @@
 #define MAX_TRANSFER_SHIFT 25 /* 65,536 of the smallest blocks */
 #define MAX_DEPTH 4096
 #define READY_POLL_US 500
+#define WATCHING_DEPTH 3 /* an event request, Keep Alive, and one more */
+#define CONNECT_FIELD(name) offsetof(struct nvme_connect_data, name)
+
+static bool blames(const struct nvme_completion *completion, size_t field)
+{
+	return nvme_status(completion) == NVME_CONNECT_BAD_PARAMETER &&
+	       (uint32_t)completion->result == (NVME_CONNECT_IN_DATA | field);
+}
 
 static int explain_refusal(struct slingstone_device *device,
 			   const struct nvme_completion *completion)
@@ -23,46 +31,63 @@ static int explain_refusal(struct slingstone_device *device,
 		return fail(&device->error, EACCES,
 			    "%s does not allow the host %s",
 			    config->subsystem_nqn, config->host_nqn);
-	if (status == NVME_CONNECT_BAD_PARAMETER &&
-	    (uint32_t)completion->result ==
-		    (NVME_CONNECT_IN_DATA |
-		     offsetof(struct nvme_connect_data, subsystem_nqn)))
+	if (blames(completion, CONNECT_FIELD(subsystem_nqn)))
 		return fail(&device->error, ENOENT,
 			    "there is no subsystem %s there",
 			    config->subsystem_nqn);
 	return fail_within(&device->error, "connecting");
 }
 
-/* Takes the controller's ID, or NVME_ANY_CONTROLLER, and leaves the real one. */
-static int connect_queue(struct slingstone_device *device,
-			 struct host_queue *queue, uint16_t *controller_id)
+static int send_connect(struct slingstone_device *device,
+			struct host_queue *queue, uint16_t queue_id,
+			struct nvme_completion *completion)
 {
 	const struct host_config *config = &device->config;
 	bool admin = queue == &device->admin;
-	struct nvme_connect_data data = { .controller_id = *controller_id };
-	/* No keep-alive: our caller may not poll for hours. */
+	struct nvme_connect_data data = { .controller_id =
+						  device->controller_id };
+	/* By default no keep-alive: our caller may not poll for hours. */
 	struct nvme_command command = {
 		.opcode = NVME_FABRICS,
 		.fabrics_type = NVME_CONNECT,
-		.connect.queue_id = !admin,
+		.connect.queue_id = queue_id,
 		.connect.last_entry = admin ? NVME_ADMIN_DEPTH - 1 :
 					      device->info.depth,
 		.connect.attributes = NVME_CONNECT_NO_FLOW_CONTROL,
+		.connect.keep_alive_ms = queue_id ? 0 : config->keep_alive_ms,
 	};
-	struct nvme_completion completion = {};
+	unsigned int admin_depth = config->keep_alive_ms ? WATCHING_DEPTH : 1;
 
 	uuid_copy(data.host_id, config->host_id);
 	memcpy(data.subsystem_nqn, config->subsystem_nqn, NVME_NQN_FIELD);
 	memcpy(data.host_nqn, config->host_nqn, NVME_NQN_FIELD);
 	queue->admin = admin;
-	if (host_queue_open(queue, config, admin ? 1 : device->info.depth,
+	if (host_queue_open(queue, config,
+			    admin ? admin_depth : device->info.depth,
 			    &device->error))
 		return device->error.code;
 	queue->capsule_data = sizeof(data);
-	if (host_call(queue, command, &data, sizeof(data), &completion))
-		return explain_refusal(device, &completion);
-	*controller_id = completion.result;
+	if (host_call(queue, command, &data, sizeof(data), completion))
+		return explain_refusal(device, completion);
 	return 0;
+}
+
+/*
+ * Asks it for a queue that no controller has. The refusal blames the ID if that
+ * is unknown, and the host if the controller is now another's.
+ */
+int host_controller_is_gone(struct slingstone_device *device, uint16_t id)
+{
+	struct nvme_completion completion = {};
+	int result;
+
+	device->controller_id = id;
+	result = send_connect(device, &device->admin, UINT16_MAX, &completion);
+	if (!nvme_status(&completion))
+		return result;
+	return blames(&completion, CONNECT_FIELD(controller_id)) ||
+	       blames(&completion, CONNECT_FIELD(host_nqn)) ||
+	       blames(&completion, CONNECT_FIELD(host_id));
 }
 
 static int access_register(struct slingstone_device *device,
@@ -122,6 +147,7 @@ static void identify_uuid(struct slingstone_device *device,
 {
 	uint8_t *uuid = device->info.uuid, list[NVME_PAGE];
 
+	uuid_copy(device->nguid, data->nguid);
 	memcpy(uuid, data->nguid, sizeof(data->nguid));
 	if (uuid_is_null(uuid))
 		memcpy(uuid, data->eui64, sizeof(data->eui64));
@@ -135,16 +161,21 @@ static void identify_uuid(struct slingstone_device *device,
 	}
 }
 
-static int identify_namespace(struct slingstone_device *device)
+int host_list_namespaces(struct slingstone_device *device, uint32_t after,
+			 uint32_t ids[NVME_PAGE / sizeof(uint32_t)])
+{
+	return identify(device, NVME_IDENTIFY_ACTIVE_LIST, after, ids);
+}
+
+int host_choose_namespace(struct slingstone_device *device, uint32_t id)
 {
 	struct slingstone_info *info = &device->info;
 	uint32_t active[NVME_PAGE / sizeof(uint32_t)];
 	struct nvme_namespace_data data;
 	unsigned int format, shift;
 
-	active[0] = device->config.namespace_id;
-	if (!active[0] &&
-	    identify(device, NVME_IDENTIFY_ACTIVE_LIST, 0, active))
+	active[0] = id;
+	if (!active[0] && host_list_namespaces(device, 0, active))
 		return device->error.code;
 	if (!active[0])
 		return fail(&device->error, ENODEV,
@@ -171,20 +202,19 @@ static int identify_namespace(struct slingstone_device *device)
 	info->bytes = data.nsze << shift;
 	info->read_only = data.nsattr & NVME_NSATTR_READ_ONLY;
 	identify_uuid(device, &data);
-	return 0;
+	return device->admin.broken.code;
 }
 
-static int bring_up(struct slingstone_device *device)
+int host_enable(struct slingstone_device *device)
 {
-	const struct nvme_command one_queue = { NVME_SET_FEATURES,
-						.dw10 = NVME_FEATURE_QUEUES };
-	uint16_t controller_id = NVME_ANY_CONTROLLER;
 	struct slingstone_info *info = &device->info;
+	struct nvme_completion connected = {};
 	struct nvme_controller_data data;
 	uint64_t capabilities = 0;
 	unsigned int shift;
 
-	if (connect_queue(device, &device->admin, &controller_id) ||
+	device->controller_id = NVME_ANY_CONTROLLER;
+	if (send_connect(device, &device->admin, 0, &connected) ||
 	    access_register(device, NVME_PROPERTY_GET, NVME_CAP,
 			    &capabilities) ||
 	    enable(device, capabilities) ||
@@ -201,14 +231,31 @@ static int bring_up(struct slingstone_device *device)
 	if (data.maxcmd)
 		info->depth = MIN(info->depth, data.maxcmd);
 	device->optional_commands = data.oncs;
-
-	if (identify_namespace(device) ||
-	    host_call(&device->admin, one_queue, NULL, 0, NULL) ||
-	    connect_queue(device, &device->io, &controller_id))
-		return device->error.code;
-	device->io.capsule_data =
+	device->optional_events = data.oaes;
+	device->controller_id = connected.result;
+	device->capsule_data =
 		data.ioccsz > 4 && !data.icdoff ? (data.ioccsz - 4) * 16 : 0;
 	return 0;
+}
+
+int host_start_io(struct slingstone_device *device)
+{
+	const struct nvme_command one_queue = { NVME_SET_FEATURES,
+						.dw10 = NVME_FEATURE_QUEUES };
+	struct nvme_completion connected = {};
+
+	if (host_call(&device->admin, one_queue, NULL, 0, NULL) ||
+	    send_connect(device, &device->io, 1, &connected))
+		return device->error.code;
+	device->io.capsule_data = device->capsule_data;
+	return 0;
+}
+
+static int bring_up(struct slingstone_device *device)
+{
+	return host_enable(device) ?:
+		       host_choose_namespace(device, device->config.namespace_id) ?:
+		       host_start_io(device);
 }
 
 int slingstone_open(const char *uri, const struct slingstone_options *options,

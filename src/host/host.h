@@ -2,6 +2,7 @@
 #ifndef HOST_HOST_H
 #define HOST_HOST_H
 
+#include <poll.h>
 #include <slingstone.h>
 #include <uuid/uuid.h>
 
@@ -10,6 +11,7 @@
 #include "ring/fabric.h"
 
 #define HOST_CONNECT_PATIENCE_MS 10000
+#define HOST_INTERRUPT_MS 50
 
 /* Where to connect, and as whom. */
 struct host_config {
@@ -21,6 +23,11 @@ struct host_config {
 	bool header_digest, data_digest;
 	struct fabric_options fabric;
 	unsigned int depth, timeout_ms;
+	/* For a user that calls host_keep_alive(). */
+	unsigned int keep_alive_ms;
+	/* Optional. While we wait on TCP, it is asked whether to give up. */
+	bool (*interrupted)(void *context);
+	void *context;
 };
 
 /* Memory that the application allocated from us, or registered. */
@@ -58,6 +65,7 @@ struct host_queue {
 	struct host_request_list free, finished;
 	struct error *error; /* the device's, for any failure */
 	struct error broken; /* once its code is set, for good */
+	enum nvme_status status; /* of the request that is being called back */
 	uint64_t silent_since; /* 0: not waiting */
 };
 
@@ -95,9 +103,18 @@ struct slingstone_device {
 	struct host_config config;
 	struct host_queue admin, io;
 	struct slingstone_info info;
-	uint16_t optional_commands;
+	uuid_t nguid;
+	uint16_t controller_id, optional_commands;
+	uint32_t optional_events, capsule_data;
+	bool keeping_alive; /* that command is in flight */
+	bool changed; /* the target has announced a change of namespaces */
 	struct error error;
 };
+
+static inline bool host_interrupted(const struct host_config *config)
+{
+	return config->interrupted && config->interrupted(config->context);
+}
 
 static inline int host_connect_patience_ms(const struct host_config *config)
 {
@@ -111,6 +128,29 @@ int host_configure(struct host_config *config, const char *text,
 
 int host_set_nqn(char field[NVME_NQN_FIELD], const char *escaped,
 		 struct error *error);
+
+/* Chooses a host ID, and an NQN if there is none. */
+void host_choose_name(struct host_config *config);
+
+/*
+ * controller.c: the steps of slingstone_open(), on a device that is zeroed but
+ * for its configuration. They fail into the device's error.
+ */
+int host_enable(struct slingstone_device *device);
+int host_list_namespaces(struct slingstone_device *device, uint32_t after,
+			 uint32_t ids[NVME_PAGE / sizeof(uint32_t)]);
+/* Fills in the device's info. 0 stands for the first namespace. */
+int host_choose_namespace(struct slingstone_device *device, uint32_t id);
+int host_start_io(struct slingstone_device *device);
+/* Instead of those. Returns 1 if this host has no such controller, or 0. */
+int host_controller_is_gone(struct slingstone_device *device, uint16_t id);
+
+/* watch.c: for a user that polls the admin queue as well. */
+int host_watch_namespaces(struct slingstone_device *device);
+void host_keep_alive(struct slingstone_device *device);
+
+/* tcp_socket.c: what to wait for before polling the queue. */
+struct pollfd host_tcp_awaits(const struct host_queue *queue);
 
 /* ip.c */
 int host_locate_ip(struct host_config *config, const struct uri *uri,
@@ -139,7 +179,7 @@ struct timespec host_nap(const struct host_queue *queue, int timeout_ms);
 /* Not 0, and never used before. */
 uint64_t host_new_generation(void);
 int host_poll(struct host_queue *queue, int timeout_ms);
-/* Runs one command on an idle queue. @completion may be NULL. */
+/* Runs one command and waits for it. @completion may be NULL. */
 int host_call(struct host_queue *queue, struct nvme_command command, void *data,
 	      uint32_t length, struct nvme_completion *completion);
 

@@ -24,14 +24,27 @@ int host_locate_ip(struct host_config *config, const struct uri *uri,
 	return host_set_nqn(config->subsystem_nqn, uri->path, error);
 }
 
+static bool await_writable(int fd, const struct host_config *config)
+{
+	uint64_t deadline =
+		now_ns() + host_connect_patience_ms(config) * NS_PER_MS;
+	int step = MIN(host_connect_patience_ms(config), HOST_INTERRUPT_MS);
+	struct pollfd wanted = { fd, POLLOUT };
+
+	while (poll(&wanted, 1, step) <= 0) {
+		if (now_ns() >= deadline || host_interrupted(config))
+			return false;
+	}
+	return true;
+}
+
 /* Returns the socket, or -1 with errno set. */
-static int dial(const struct addrinfo *where, int timeout_ms)
+static int dial(const struct addrinfo *where, const struct host_config *config)
 {
 	int fd = socket(where->ai_family,
 			SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	/* Closing drops unsent writes, which could land after a reconnect's. */
 	struct linger abortive = { .l_onoff = 1 };
-	struct pollfd wanted = { fd, POLLOUT };
 	int problem = ETIMEDOUT, yes = 1;
 
 	if (fd < 0)
@@ -41,7 +54,7 @@ static int dial(const struct addrinfo *where, int timeout_ms)
 	if (connect(fd, where->ai_addr, where->ai_addrlen) &&
 	    errno != EINPROGRESS)
 		problem = errno;
-	else if (TEMP_FAILURE_RETRY(poll(&wanted, 1, timeout_ms)) > 0)
+	else if (await_writable(fd, config))
 		getsockopt(fd, SOL_SOCKET, SO_ERROR, &problem,
 			   &(socklen_t){ sizeof(problem) });
 	if (!problem)
@@ -60,7 +73,7 @@ int host_dial(const struct host_config *config, struct error *error)
 		return error->code;
 	for (struct addrinfo *where = found; where && fd < 0;
 	     where = where->ai_next)
-		fd = dial(where, host_connect_patience_ms(config));
+		fd = dial(where, config);
 	if (fd < 0)
 		fd = fail_errno(error, "cannot connect");
 	freeaddrinfo(found);

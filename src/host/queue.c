@@ -7,6 +7,7 @@
 
 /* Polling this long costs less than going to sleep and being woken. */
 #define SPIN_NS (100 * NS_PER_US)
+#define UNFINISHED 1
 
 int host_queue_open(struct host_queue *queue, const struct host_config *config,
 		    unsigned int depth, struct error *error)
@@ -69,6 +70,7 @@ static int deliver_finished(struct host_queue *queue)
 		enum nvme_status status = nvme_status(&request->completion);
 
 		STAILQ_REMOVE_HEAD(&queue->finished, link);
+		queue->status = status;
 		call_back(queue, request,
 			  status ? fail(queue->error, -errno_of(status),
 					"%s (NVMe status %#x)",
@@ -214,7 +216,8 @@ static void store_result(void *context, int result)
 int host_call(struct host_queue *queue, struct nvme_command command, void *data,
 	      uint32_t length, struct nvme_completion *completion)
 {
-	int result = 0;
+	int step = queue->config->interrupted ? HOST_INTERRUPT_MS : -1;
+	int result = UNFINISHED;
 	struct host_request *request =
 		host_request_get(queue, store_result, &result);
 
@@ -224,8 +227,12 @@ int host_call(struct host_queue *queue, struct nvme_command command, void *data,
 	request->data = data;
 	request->length = length;
 	host_submit(queue, request);
-	while (queue->in_flight)
-		host_poll(queue, -1);
+	while (result == UNFINISHED) {
+		if (host_interrupted(queue->config))
+			fail(&queue->broken, ETIMEDOUT,
+			     "the target did not answer in time");
+		host_poll(queue, step);
+	}
 	if (completion)
 		*completion = request->completion;
 	return result;

@@ -30,13 +30,22 @@ static int report_fault(struct tcp_connection *connection, struct error *error)
 		    pdu_fault_text(reader->fault));
 }
 
+struct pollfd host_tcp_awaits(const struct host_queue *queue)
+{
+	const struct tcp_connection *connection = queue->connection;
+
+	return (struct pollfd){
+		connection->fd,
+		POLLIN | (connection->writer.unsent ? POLLOUT : 0),
+	};
+}
+
 static int tcp_progress(struct host_queue *queue, int timeout_ms,
 			struct error *error)
 {
 	struct tcp_connection *connection = queue->connection;
 	struct pdu_writer *writer = &connection->writer;
-	struct pollfd wanted = { connection->fd,
-				 POLLIN | (writer->unsent ? POLLOUT : 0) };
+	struct pollfd wanted = host_tcp_awaits(queue);
 	size_t unsent = writer->unsent;
 	ssize_t received;
 	int result;
@@ -92,10 +101,11 @@ static int tcp_connect(struct host_queue *queue, struct error *error)
 	tcp_greet(connection);
 	deadline = now_ns() + timeout_ms * NS_PER_MS;
 	while (!connection->greeted) {
-		if (now_ns() > deadline)
+		if (now_ns() > deadline || host_interrupted(queue->config))
 			return fail(error, ETIMEDOUT,
 				    "it does not answer as an NVMe/TCP target");
-		if (tcp_progress(queue, MIN(timeout_ms, 100), error) < 0)
+		if (tcp_progress(queue, MIN(timeout_ms, HOST_INTERRUPT_MS),
+				 error) < 0)
 			return error->code;
 	}
 	return 0;

@@ -68,6 +68,14 @@ struct rbd_config {
 	char settings[2048]; /* lines of NAME=VALUE */
 };
 
+/* Cuts the next line off a copy of the settings. */
+static inline bool rbd_next_setting(char **rest, char **name, char **value)
+{
+	*name = strsep(rest, "=");
+	*value = strsep(rest, "\n");
+	return *value;
+}
+
 #define CRYPTO_CHECK_PART 16
 
 struct crypto_key;

@@ -16,8 +16,20 @@ struct volume *volume_open_packed(struct volume_config *config,
 				  struct error *error);
 struct volume *volume_open_crypto(struct volume_config *config,
 				  struct error *error);
+struct volume *volume_open_remote(struct volume_config *config,
+				  struct error *error);
+struct volume *volume_open_rbd(struct volume_config *config,
+			       struct error *error);
 
-/* For a layer to pass on to its base. */
-void volume_drain(struct volume *volume, uint64_t deadline);
+/* tcp://HOST[:PORT]/NQN[?OPTION&...], as libslingstone takes it. */
+int remote_parse(const char *uri, struct remote_config *remote,
+		 struct error *error);
+
+/* Whether storage on the network can be opened without reaching it. */
+static inline bool volume_is_known(const struct volume_config *config)
+{
+	return !uuid_is_null(config->identity) && config->size &&
+	       config->block_size;
+}
 
 #endif

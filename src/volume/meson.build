@@ -4,7 +4,9 @@ target_sources += files(
   'packed/keeper.c', 'packed/map.c', 'packed/map_store.c',
   'packed/open.c', 'packed/recover.c', 'packed/space.c',
   'packed/store.c', 'packed/superblock.c',
-  'file.c', 'file_io.c', 'file_sync.c',
+  'remote/connect.c', 'remote/discover.c', 'remote/fence.c', 'remote/find.c',
+  'remote/io.c', 'remote/open.c',
+  'courier.c', 'file.c', 'file_io.c', 'file_sync.c',
   'gate.c', 'limiter.c', 'mem.c', 'null.c',
   'spec.c', 'volume.c')
 
@@ -15,4 +17,13 @@ if libcrypto.found()
   target_sources += files('crypto/cipher.c', 'crypto/io.c', 'crypto/open.c')
 else
   target_sources += files('crypto/absent.c')
+endif
+
+# Only its headers: it is loaded when it is first used.
+cc = meson.get_compiler('c')
+if cc.has_header_symbol('rbd/librbd.h', 'rbd_aio_write_zeroes', required: get_option('rbd'))
+  target_needs += cc.find_library('dl', required: false)
+  target_sources += files('rbd/image.c', 'rbd/io.c', 'rbd/library.c', 'rbd/open.c')
+else
+  target_sources += files('rbd/absent.c')
 endif

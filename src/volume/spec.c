@@ -8,10 +8,14 @@
 #include <unistd.h>
 
 #include "base/parse.h"
+#include "volume/kinds.h"
 #include "volume/packed/packed.h"
 
-#define OPTIONS "block=512|4096, readonly, uuid=UUID"
+#define OPTIONS \
+	"block=512|4096, readonly, uuid=UUID, keyfile=PATH, iops=N, bandwidth=SIZE"
 #define FILE_OPTIONS OPTIONS ", size=SIZE, direct[=no]"
+#define REMOTE_OPTIONS OPTIONS ", wait=SECONDS"
+#define RBD_OPTIONS REMOTE_OPTIONS ", conf=PATH, user=ID"
 #define NOT_AN_OPTION 1
 
 int volume_set_path(struct volume_config *config, const char *path,
@@ -73,8 +77,84 @@ static bool takes_path(const struct volume_config *config)
 	return config->kind == VOLUME_FILE || config->kind == VOLUME_PACKED;
 }
 
+static const char *options_of(const struct volume_config *config)
+{
+	if (config->kind == VOLUME_RBD)
+		return RBD_OPTIONS;
+	if (config->kind == VOLUME_REMOTE)
+		return REMOTE_OPTIONS;
+	return takes_path(config) ? FILE_OPTIONS : OPTIONS;
+}
+
+static int take_text(char *field, size_t size, const char *text, size_t length,
+		     struct error *error)
+{
+	if (!length || length >= size)
+		return fail(error, EINVAL,
+			    "a name or path must have 1 to %zu bytes",
+			    size - 1);
+	snprintf(field, size, "%.*s", (int)length, text);
+	return 0;
+}
+
+static int take_path(char *field, size_t size, const char *text,
+		     struct error *error)
+{
+	return take_text(field, size, text, strlen(text), error) ?:
+		       volume_make_absolute(field, size, error);
+}
+
+static int parse_bandwidth(const char *text, uint64_t *bytes,
+			   struct error *error)
+{
+	if (parse_size(text, bytes, error))
+		return error->code;
+	if (*bytes % MIB)
+		return fail(error, EINVAL,
+			    "the bandwidth must be a multiple of 1M");
+	return 0;
+}
+
+/* @cover is the layer that goes on top if the volume is to be encrypted. */
+static int parse_layer_option(const char *option, const char *value,
+			      struct volume_config *cover, struct error *error)
+{
+	uint64_t *limits = cover->limits.per_second;
+	unsigned int iops;
+
+	if (is_key(option, "keyfile"))
+		return take_path(cover->crypto.key_file,
+				 sizeof(cover->crypto.key_file), value, error);
+	if (is_key(option, "bandwidth"))
+		return parse_bandwidth(value, &limits[LIMIT_BYTES], error);
+	if (!is_key(option, "iops"))
+		return NOT_AN_OPTION;
+	if (parse_number(value, 0, INT_MAX, &iops, error))
+		return error->code;
+	limits[LIMIT_IOS] = iops;
+	return 0;
+}
+
+static int parse_network_option(const char *option, const char *value,
+				struct volume_config *config,
+				struct error *error)
+{
+	struct rbd_config *rbd = &config->rbd;
+	bool is_rbd = config->kind == VOLUME_RBD;
+
+	if (is_key(option, "wait") && (is_rbd || config->kind == VOLUME_REMOTE))
+		return parse_number(value, 1, VOLUME_LONGEST_WAIT_S,
+				    &config->wait_s, error);
+	if (is_key(option, "conf") && is_rbd)
+		return take_path(rbd->file, sizeof(rbd->file), value, error);
+	if (is_key(option, "user") && is_rbd)
+		return take_text(rbd->user, sizeof(rbd->user), value,
+				 strlen(value), error);
+	return NOT_AN_OPTION;
+}
+
 static int parse_option(const char *option, struct volume_config *config,
-			struct error *error)
+			struct volume_config *cover, struct error *error)
 {
 	const char *equals = strchr(option, '=');
 	const char *value = equals ? equals + 1 : NULL;
@@ -96,44 +176,55 @@ static int parse_option(const char *option, struct volume_config *config,
 			return fail(error, EINVAL, "'%s' is not a UUID",
 				    value ?: "");
 	} else {
-		return NOT_AN_OPTION;
+		int result = parse_network_option(option, value ?: "", config,
+						  error);
+
+		if (result != NOT_AN_OPTION)
+			return result;
+		return parse_layer_option(option, value ?: "", cover, error);
 	}
 	return 0;
 }
 
 /* Cuts options off from the right, so that a path may hold commas. */
 static int parse_options(char *argument, struct volume_config *config,
-			 struct error *error)
+			 struct volume_config *cover, struct error *error)
 {
 	char *comma;
 
 	while ((comma = strrchr(argument, ','))) {
 		const char *option = comma + 1 + strspn(comma + 1, " ");
-		int result = parse_option(option, config, error);
+		int result = parse_option(option, config, cover, error);
 
 		if (result < 0)
 			return result;
 		if (result == NOT_AN_OPTION) {
 			if (takes_path(config) && !access(argument, F_OK))
 				break;
-			return fail(
-				error, EINVAL,
-				"'%s' is not an option; they are %s", option,
-				takes_path(config) ? FILE_OPTIONS : OPTIONS);
+			return fail(error, EINVAL,
+				    "'%s' is not an option; they are %s",
+				    option, options_of(config));
 		}
 		*comma = '\0';
 	}
 	return 0;
 }
 
-/* Returns what follows KIND:, or NULL if the text does not begin so. */
+/* Returns a URI, what follows KIND:, or NULL if the text does not begin so. */
 static const char *take_kind(const char *text, enum volume_kind *kind)
 {
+	static const enum volume_kind named[] = { VOLUME_MEM, VOLUME_NULL,
+						  VOLUME_FILE, VOLUME_PACKED,
+						  VOLUME_RBD };
 	size_t length = strcspn(text, ":");
-	const char *name;
 
-	for (*kind = 0; text[length] && (name = volume_kind_name(*kind));
-	     ++*kind) {
+	*kind = VOLUME_REMOTE;
+	if (!strncasecmp(text, "tcp://", strlen("tcp://")))
+		return text;
+	for (size_t i = 0; text[length] && i < ARRAY_SIZE(named); i++) {
+		const char *name = volume_kind_name(named[i]);
+
+		*kind = named[i];
 		if (length == strlen(name) && !strncasecmp(text, name, length))
 			return text + length + 1;
 	}
@@ -150,9 +241,57 @@ static void derive_base(struct volume_config *base, struct volume_config *above)
 	above->caching = VOLUME_CACHING_AUTO;
 	if (base->kind == VOLUME_PACKED)
 		base->size = above->size;
-	else if (above->size && !above->read_only)
+	else if (above->size && !above->read_only &&
+		 base->kind != VOLUME_REMOTE && base->kind != VOLUME_RBD)
 		base->size = PACKED_FIRST_SIZE;
 	base->keep_length = base->kind == VOLUME_FILE;
+}
+
+static int parse_image(const char *text, struct rbd_config *rbd,
+		       struct error *error)
+{
+	const char *slash = strchr(text, '/');
+
+	if (!slash)
+		return fail(error, EINVAL, "write it as rbd:POOL/IMAGE");
+	return take_text(rbd->pool, sizeof(rbd->pool), text, slash - text, error) ?:
+		       take_text(rbd->image, sizeof(rbd->image), slash + 1,
+				 strlen(slash + 1), error);
+}
+
+static int parse_argument(const char *text, struct volume_config *config,
+			  struct error *error)
+{
+	switch (config->kind) {
+	case VOLUME_FILE:
+		return volume_set_path(config, text, error);
+	case VOLUME_REMOTE:
+		return remote_parse(text, &config->remote, error);
+	case VOLUME_RBD:
+		return parse_image(text, &config->rbd, error);
+	default:
+		return parse_size(text, &config->size, error);
+	}
+}
+
+static int add_cover(struct volume_stack *stack, struct volume_config *cover,
+		     struct error *error)
+{
+	struct volume_config *top = &stack->layers[stack->count - 1];
+
+	if (!*cover->crypto.key_file) {
+		top->limits = cover->limits;
+		return 0;
+	}
+	if (top->kind == VOLUME_PACKED)
+		return fail(
+			error, EINVAL,
+			"a packed volume takes no keyfile, since ciphertext does not compress");
+	uuid_copy(cover->uuid, top->uuid);
+	uuid_clear(top->uuid);
+	cover->wait_s = top->wait_s;
+	stack->layers[stack->count++] = *cover;
+	return 0;
 }
 
 int volume_parse(const char *text, struct volume_stack *stack,
@@ -161,13 +300,14 @@ int volume_parse(const char *text, struct volume_stack *stack,
 	enum volume_kind kinds[ARRAY_SIZE(stack->layers)];
 	struct volume_config *bottom = stack->layers, *top;
 	const char *rest = take_kind(text, kinds), *home = "";
+	struct volume_config cover = { .kind = VOLUME_CRYPTO };
 	char argument[PATH_MAX];
 	unsigned int count = 1;
 
 	if (!rest)
 		return fail(
 			error, EINVAL,
-			"a volume is mem:SIZE, null:SIZE, file:PATH or packed:PATH");
+			"a volume is mem:SIZE, null:SIZE, file:PATH, packed:PATH, tcp://HOST/NQN or rbd:POOL/IMAGE");
 	for (; kinds[count - 1] == VOLUME_PACKED; count++) {
 		const char *inner;
 
@@ -190,11 +330,10 @@ int volume_parse(const char *text, struct volume_stack *stack,
 	}
 	if (snprintf(argument, PATH_MAX, "%s%s", home, rest) >= PATH_MAX)
 		return fail(error, ENAMETOOLONG, "the path is too long");
-	if (parse_options(argument, top, error))
+	if (parse_options(argument, top, &cover, error))
 		return error->code;
 	for (; top > bottom; top--)
 		derive_base(top - 1, top);
-	if (bottom->kind == VOLUME_FILE)
-		return volume_set_path(bottom, argument, error);
-	return parse_size(argument, &bottom->size, error);
+	return parse_argument(argument, bottom, error) ?:
+		       add_cover(stack, &cover, error);
 }

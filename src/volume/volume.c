@@ -15,6 +15,8 @@ static const struct {
 	[VOLUME_NULL] = { "null", volume_open_null },
 	[VOLUME_FILE] = { "file", volume_open_file },
 	[VOLUME_PACKED] = { "packed", volume_open_packed },
+	[VOLUME_REMOTE] = { "nvme", volume_open_remote },
+	[VOLUME_RBD] = { "rbd", volume_open_rbd },
 	[VOLUME_CRYPTO] = { "crypto", volume_open_crypto },
 };
 
@@ -150,22 +152,17 @@ void volume_apply_limits(struct volume *volume)
 		gate_set_limits(volume->gate, &volume->config.limits);
 }
 
-void volume_drain(struct volume *volume, uint64_t deadline)
-{
-	if (volume->gate)
-		gate_drain(volume->gate, deadline);
-	if (volume->ops->drain)
-		volume->ops->drain(volume, deadline);
-}
-
 void volume_begin_drain(struct volume *volume, unsigned int grace_ms)
 {
-	volume_drain(volume, now_ns() + grace_ms * NS_PER_MS);
+	if (volume->gate)
+		gate_drain(volume->gate, grace_ms);
+	if (volume->ops->drain)
+		volume->ops->drain(volume, grace_ms);
 }
 
 void volume_end_drain(struct volume *volume)
 {
-	volume_drain(volume, 0);
+	volume_begin_drain(volume, 0);
 }
 
 struct waiter {

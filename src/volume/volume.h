@@ -68,8 +68,8 @@ struct volume_ops {
 	/* Optional: the storage's size now, which others may have changed. */
 	int (*measure)(struct volume *volume, uint64_t *size,
 		       struct error *error);
-	/* Optional: ends all I/O by this time of now_ns(), or as usual if 0. */
-	void (*drain)(struct volume *volume, uint64_t deadline);
+	/* Optional: I/O gets only this long from now on, or as usual if 0. */
+	void (*drain)(struct volume *volume, unsigned int grace_ms);
 	/* Flushes and frees, even if it fails. */
 	int (*close)(struct volume *volume, struct error *error);
 };
@@ -127,9 +127,9 @@ int volume_prepare_limits(struct volume *volume,
 /* Puts volume->config.limits into effect. */
 void volume_apply_limits(struct volume *volume);
 /*
- * Between these two, which do not block, I/O waits for no limit, key or
- * reconnection, and fails if a back end on the network has not finished it
- * @grace_ms after the first. For whoever must wait for a volume's I/O to end.
+ * Between these two, which do not block, I/O waits for no limit or key, and for
+ * storage on the network only @grace_ms more. For whoever must wait for a
+ * volume's I/O to end.
  */
 void volume_begin_drain(struct volume *volume, unsigned int grace_ms);
 void volume_end_drain(struct volume *volume);

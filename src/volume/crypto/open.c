@@ -128,9 +128,9 @@ static int crypto_measure(struct volume *volume, uint64_t *size,
 	return 0;
 }
 
-static void crypto_drain(struct volume *volume, uint64_t deadline)
+static void crypto_drain(struct volume *volume, unsigned int grace_ms)
 {
-	volume_drain(volume->config.base, deadline);
+	volume_begin_drain(volume->config.base, grace_ms);
 }
 
 /* It holds no data back, so the base does the flushing when it closes. */

@@ -27,6 +27,7 @@ int remote_find(struct volume_config *config, unsigned int timeout_ms,
 int remote_list(const struct volume_config *config, unsigned int timeout_ms,
 		struct volume_config **found, struct error *error);
 
+/* Of a volume of this kind, from any thread. */
 bool remote_is_connected(struct volume *volume);
 
 #endif

@@ -1,0 +1,244 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * The courier of an image. Data goes through a transfer's own buffer, so that
+ * an overdue operation can be failed while librbd still has it. Nothing new
+ * starts until those have ended, or an old write could land on a newer one.
+ */
+#include <poll.h>
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "volume/rbd/internal.h"
+
+#define MOST_TRANSFERS 128
+/* librbd answers with the length, as an int. */
+#define LARGEST_CLEARING (1024 * MIB)
+
+/* On a thread of librbd's. */
+static void transfer_ended(rbd_completion_t completion, void *context)
+{
+	struct transfer *transfer = context;
+	struct rbd *rbd = transfer->rbd;
+
+	transfer->result = ceph.rbd_aio_get_return_value(completion);
+	ceph.rbd_aio_release(completion);
+	pthread_mutex_lock(&rbd->lock);
+	if (STAILQ_EMPTY(&rbd->ended))
+		courier_ring(&rbd->courier);
+	STAILQ_INSERT_TAIL(&rbd->ended, transfer, ended_link);
+	if (!--rbd->in_librbd && rbd->stopping)
+		pthread_cond_broadcast(&rbd->changed);
+	pthread_mutex_unlock(&rbd->lock);
+}
+
+static int call_librbd(struct transfer *transfer, rbd_completion_t completion)
+{
+	const struct volume_io *io = transfer->io;
+	rbd_image_t image = transfer->rbd->image;
+	uint64_t offset = io->offset + io->progress, length = transfer->length;
+
+	switch (io->action) {
+	case VOLUME_READ:
+		return ceph.rbd_aio_read(image, offset, length,
+					 transfer->buffer, completion);
+	case VOLUME_WRITE:
+		memcpy(transfer->buffer, io->data, length);
+		return ceph.rbd_aio_write(image, offset, length,
+					  transfer->buffer, completion);
+	case VOLUME_ZERO:
+		return ceph.rbd_aio_write_zeroes(image, offset, length,
+						 completion, 0, 0);
+	case VOLUME_DISCARD:
+		return ceph.rbd_aio_discard(image, offset, length, completion);
+	default:
+		return ceph.rbd_aio_flush(image, completion);
+	}
+}
+
+static bool has_data(const struct volume_io *io)
+{
+	return io->action == VOLUME_READ || io->action == VOLUME_WRITE;
+}
+
+static bool make_room(struct transfer *transfer, size_t length)
+{
+	if (length > transfer->room) {
+		free(transfer->buffer);
+		transfer->buffer = malloc(length);
+		transfer->room = transfer->buffer ? length : 0;
+	}
+	return length <= transfer->room;
+}
+
+static void count_in_librbd(struct rbd *rbd, int change)
+{
+	pthread_mutex_lock(&rbd->lock);
+	rbd->in_librbd += change;
+	pthread_mutex_unlock(&rbd->lock);
+}
+
+static int launch(struct transfer *transfer)
+{
+	const struct volume_io *io = transfer->io;
+	rbd_completion_t completion;
+	int result;
+
+	transfer->length =
+		has_data(io) ? io->length :
+			       MIN(io->length - io->progress, LARGEST_CLEARING);
+	if (has_data(io) && !make_room(transfer, io->length))
+		return -ENOMEM;
+	result = ceph.rbd_aio_create_completion(transfer, transfer_ended,
+						&completion);
+	if (result < 0)
+		return result;
+	count_in_librbd(transfer->rbd, 1);
+	result = call_librbd(transfer, completion);
+	if (result >= 0)
+		return 0;
+	count_in_librbd(transfer->rbd, -1);
+	ceph.rbd_aio_release(completion);
+	return result;
+}
+
+static void finish(struct transfer *transfer, int result)
+{
+	struct rbd *rbd = transfer->rbd;
+
+	TAILQ_REMOVE(&rbd->running, transfer, link);
+	TAILQ_INSERT_HEAD(&rbd->idle, transfer, link);
+	courier_finish(&rbd->courier, transfer->io, result);
+}
+
+static void settle(struct transfer *transfer)
+{
+	struct volume_io *io = transfer->io;
+	int result = MIN(transfer->result, 0);
+	bool clears = !has_data(io) && io->action != VOLUME_FLUSH;
+
+	/* librbd cuts short what reaches past the end of a shrunken image. */
+	if (!result && io->action == VOLUME_READ &&
+	    (uint64_t)transfer->result != io->length)
+		result = -EIO;
+	if (!result && io->action == VOLUME_READ)
+		memcpy(io->data, transfer->buffer, io->length);
+	if (!result && clears) {
+		io->progress += transfer->length;
+		if (io->progress < io->length) {
+			result = launch(transfer);
+			if (!result)
+				return;
+		}
+	}
+	finish(transfer, result);
+}
+
+static void collect_ended(struct rbd *rbd)
+{
+	STAILQ_HEAD(, transfer) ended = STAILQ_HEAD_INITIALIZER(ended);
+	struct transfer *transfer;
+
+	pthread_mutex_lock(&rbd->lock);
+	STAILQ_CONCAT(&ended, &rbd->ended);
+	pthread_mutex_unlock(&rbd->lock);
+	while ((transfer = STAILQ_FIRST(&ended))) {
+		STAILQ_REMOVE_HEAD(&ended, ended_link);
+		if (transfer->io) {
+			settle(transfer);
+			continue;
+		}
+		TAILQ_REMOVE(&rbd->abandoned, transfer, link);
+		TAILQ_INSERT_HEAD(&rbd->idle, transfer, link);
+	}
+}
+
+static uint64_t running_overdue_at(const struct rbd *rbd)
+{
+	const struct transfer *oldest = TAILQ_FIRST(&rbd->running);
+
+	return oldest ? courier_deadline(&rbd->courier, oldest->io->since) :
+			UINT64_MAX;
+}
+
+static void abandon_oldest(struct rbd *rbd)
+{
+	struct transfer *transfer = TAILQ_FIRST(&rbd->running);
+	struct courier *courier = &rbd->courier;
+
+	if (!courier->down_since) {
+		courier->down_since = transfer->io->since;
+		log_limited("the volume %s gets no answer from Ceph",
+			    rbd->wanted.name);
+	}
+	TAILQ_REMOVE(&rbd->running, transfer, link);
+	TAILQ_INSERT_TAIL(&rbd->abandoned, transfer, link);
+	courier_finish(courier, transfer->io, -ETIMEDOUT);
+	transfer->io = NULL;
+}
+
+static struct transfer *take_idle(struct rbd *rbd)
+{
+	struct transfer *transfer = TAILQ_FIRST(&rbd->idle);
+
+	if (transfer) {
+		TAILQ_REMOVE(&rbd->idle, transfer, link);
+	} else if (rbd->transfer_count < MOST_TRANSFERS) {
+		transfer = calloc(1, sizeof(*transfer));
+		rbd->transfer_count += !!transfer;
+	}
+	return transfer;
+}
+
+static void start_waiting(struct rbd *rbd)
+{
+	struct transfer *transfer;
+
+	while (!STAILQ_EMPTY(&rbd->courier.waiting) &&
+	       (transfer = take_idle(rbd))) {
+		int result;
+
+		transfer->rbd = rbd;
+		transfer->io = courier_take(&rbd->courier);
+		TAILQ_INSERT_TAIL(&rbd->running, transfer, link);
+		result = launch(transfer);
+		if (result)
+			finish(transfer, result);
+	}
+}
+
+void *transfers_run(void *argument)
+{
+	struct rbd *rbd = argument;
+	struct courier *courier = &rbd->courier;
+	struct pollfd doorbell = { courier->doorbell, POLLIN };
+
+	pthread_setname_np(pthread_self(), "rbd");
+	while (!courier->closing) {
+		uint64_t now;
+
+		poll(&doorbell, 1,
+		     courier_sleep_ms(courier, running_overdue_at(rbd)));
+		now = now_ns();
+		courier_collect(courier, now);
+		collect_ended(rbd);
+		while (running_overdue_at(rbd) <= now)
+			abandon_oldest(rbd);
+		if (!courier->connected || !TAILQ_EMPTY(&rbd->abandoned))
+			continue;
+		courier->down_since = 0;
+		start_waiting(rbd);
+	}
+	return NULL;
+}
+
+void transfers_free(struct rbd *rbd)
+{
+	struct transfer *transfer;
+
+	TAILQ_CONCAT(&rbd->idle, &rbd->abandoned, link);
+	while ((transfer = TAILQ_FIRST(&rbd->idle))) {
+		TAILQ_REMOVE(&rbd->idle, transfer, link);
+		free(transfer->buffer);
+		free(transfer);
+	}
+}

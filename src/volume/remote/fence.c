@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * A write that we left unanswered may still be running in the target, or on its
+ * way there, and must not land on a newer one. Linux's target does nothing
+ * about that. But a controller lasts until its commands have ended, so we send
+ * no I/O until the target has forgotten the old one.
+ */
+#include "base/log.h"
+#include "volume/remote/internal.h"
+
+/* Where we cannot ask, its keep-alive timer has ended it by then. */
+#define UNASKED_NS (REMOTE_KEEP_ALIVE_MS * NS_PER_MS * 3 / 2)
+/* Not every target says when another host has been given the ID. */
+#define LONGEST_NS (120 * NS_PER_S)
+
+/* Also covers each one's controller, and whether that is gone. */
+static pthread_mutex_t fences_lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, fence) fences;
+
+void fence_init(struct fence *fence, const char *nqn)
+{
+	memcpy(fence->nqn, nqn, NVME_NQN_FIELD);
+	pthread_mutex_lock(&fences_lock);
+	LIST_INSERT_HEAD(&fences, fence, link);
+	pthread_mutex_unlock(&fences_lock);
+}
+
+void fence_destroy(struct fence *fence)
+{
+	pthread_mutex_lock(&fences_lock);
+	LIST_REMOVE(fence, link);
+	pthread_mutex_unlock(&fences_lock);
+}
+
+static bool same_place(const struct fence *fence,
+		       const struct host_config *config)
+{
+	return !strcmp(fence->address.host, config->address.host) &&
+	       !strcmp(fence->address.port, config->address.port) &&
+	       !strcmp(fence->nqn, config->subsystem_nqn);
+}
+
+/* If its ID has been given out again, to any volume, a controller is gone. */
+static bool note_id(struct fence *ours, const struct slingstone_device *device)
+{
+	struct fence *fence;
+	bool gone;
+
+	pthread_mutex_lock(&fences_lock);
+	LIST_FOREACH(fence, &fences, link)
+		fence->gone |= fence->controller_id == device->controller_id &&
+			       same_place(fence, &device->config);
+	gone = ours->gone;
+	pthread_mutex_unlock(&fences_lock);
+	return gone;
+}
+
+static bool has_ended(struct fence *fence, struct search *search)
+{
+	uint64_t waited = now_ns() - fence->raised_at;
+	struct slingstone_device *probe;
+	bool gone;
+
+	if (!same_place(fence, &search->found->config))
+		return waited >= UNASKED_NS;
+	/* A restart makes that likely, and has ended the writes. */
+	if (waited >= (fence->refused ? UNASKED_NS : LONGEST_NS)) {
+		log_line("%s: controller %u has not ended; going on regardless",
+			 fence->nqn, fence->controller_id);
+		return true;
+	}
+	probe = search_new_device(search, &fence->address, fence->nqn);
+	if (!probe)
+		return false;
+	uuid_copy(probe->config.host_id, fence->host_id);
+	gone = host_controller_is_gone(probe, fence->controller_id) > 0;
+	slingstone_close(probe);
+	return gone;
+}
+
+int fence_pass(struct fence *fence, struct search *search, struct error *error)
+{
+	const struct slingstone_device *device = search->found;
+
+	if (!note_id(fence, device) && fence->raised_at &&
+	    !has_ended(fence, search))
+		return fail(
+			error, EBUSY,
+			"writes from the last connection may still be running");
+	pthread_mutex_lock(&fences_lock);
+	fence->address = device->config.address;
+	fence->controller_id = device->controller_id;
+	fence->gone = false;
+	pthread_mutex_unlock(&fences_lock);
+	uuid_copy(fence->host_id, device->config.host_id);
+	fence->raised_at = 0;
+	fence->refused = false;
+	return 0;
+}

@@ -1,0 +1,212 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * I/O on one connection. The socket uses the callers' buffers, so an operation
+ * that is overdue ends the connection before it is failed. Whatever is
+ * unfinished then goes back to the head of the line, in its order.
+ */
+#include "volume/remote/internal.h"
+
+#define KEEP_ALIVE_EVERY_NS (2 * NS_PER_S)
+#define MOST_ZEROED_BLOCKS 65536ull
+#define LARGEST_DISCARD (1024 * MIB)
+
+#define STATUS_ABORTED 0x007
+#define STATUS_QUEUE_DELETED 0x008
+#define STATUS_NOT_READY 0x082
+#define STATUS_PATH_ERRORS 0x300
+
+/* Such a failure says nothing about the data, and may pass. */
+static bool calls_for_reconnection(const struct host_queue *queue)
+{
+	unsigned int status = queue->status;
+
+	return queue->broken.code || status == NVME_INVALID_NAMESPACE ||
+	       status == NVME_TRANSIENT_ERROR || status == STATUS_ABORTED ||
+	       status == STATUS_QUEUE_DELETED || status == STATUS_NOT_READY ||
+	       (status & 0x700) == STATUS_PATH_ERRORS;
+}
+
+static void finish_if_whole(struct remote *remote, struct volume_io *io)
+{
+	if (io->parts || io == remote->unsent_rest)
+		return;
+	STAILQ_REMOVE(&remote->sent, io, volume_io, link);
+	courier_finish(&remote->courier, io, io->result);
+}
+
+static void part_done(void *context, int result)
+{
+	struct volume_io *io = context;
+	struct remote *remote = to_remote(io->volume);
+
+	if (result && calls_for_reconnection(&remote->device->io)) {
+		if (!remote->lost.code)
+			remote->lost = remote->device->error;
+		return;
+	}
+	io->result = io->result ?: result;
+	io->parts--;
+	finish_if_whole(remote, io);
+}
+
+/* Sets *@length to how much of the rest it has sent. */
+static int send_part(struct slingstone_device *device, struct volume_io *io,
+		     uint64_t *length)
+{
+	static char zeroes[MIB];
+	const struct slingstone_info *info = &device->info;
+	unsigned int flags = io->durable ? SLINGSTONE_DURABLE : 0;
+	uint64_t offset = io->offset + io->progress;
+	uint64_t left = io->length - io->progress;
+
+	*length = MIN(left, MIN(info->max_transfer, sizeof(zeroes)));
+	if (io->action == VOLUME_READ)
+		return slingstone_read(device, io->data + io->progress, offset,
+				       *length, part_done, io);
+	if (io->action == VOLUME_WRITE)
+		return slingstone_write(device, io->data + io->progress, offset,
+					*length, flags, part_done, io);
+	if (io->action == VOLUME_DISCARD) {
+		*length = MIN(left, LARGEST_DISCARD);
+		return slingstone_discard(device, offset, *length, part_done,
+					  io);
+	}
+	if (!(device->optional_commands & NVME_ONCS_WRITE_ZEROES))
+		return slingstone_write(device, zeroes, offset, *length, flags,
+					part_done, io);
+	*length = MIN(left, MOST_ZEROED_BLOCKS * info->block_size);
+	return slingstone_write_zeroes(device, offset, *length, flags,
+				       part_done, io);
+}
+
+/* Returns whether more of it remains to be sent. */
+static bool send_next(struct slingstone_device *device, struct volume_io *io)
+{
+	bool flush = io->action == VOLUME_FLUSH;
+	uint64_t length = 0;
+	int result;
+
+	if (io->action == VOLUME_DISCARD &&
+	    !(device->optional_commands & NVME_ONCS_DATASET))
+		return false;
+	result = flush ? slingstone_flush(device, part_done, io) :
+			 send_part(device, io, &length);
+	io->result = io->result ?: result;
+	io->parts += !result;
+	io->progress += length;
+	return !flush && !io->result && io->progress < io->length;
+}
+
+static void send_waiting(struct remote *remote)
+{
+	struct slingstone_device *device = remote->device;
+	struct volume_io *io;
+
+	while (!device->changed && device->io.in_flight < device->info.depth) {
+		if (!remote->unsent_rest) {
+			if (STAILQ_EMPTY(&remote->courier.waiting))
+				return;
+			remote->unsent_rest = courier_take(&remote->courier);
+			STAILQ_INSERT_TAIL(&remote->sent, remote->unsent_rest,
+					   link);
+		}
+		io = remote->unsent_rest;
+		if (send_next(device, io))
+			continue;
+		remote->unsent_rest = NULL;
+		finish_if_whole(remote, io);
+	}
+}
+
+static void poll_queue(struct remote *remote, struct host_queue *queue)
+{
+	if (!remote->lost.code && host_poll(queue, 0) < 0)
+		remote->lost = queue->broken;
+}
+
+static uint64_t sent_overdue_at(const struct remote *remote)
+{
+	const struct volume_io *io = STAILQ_FIRST(&remote->sent);
+
+	return io ? courier_deadline(&remote->courier, io->since) : UINT64_MAX;
+}
+
+/* Returns whether the admin queue has something to do. */
+static bool await_work(struct remote *remote)
+{
+	struct slingstone_device *device = remote->device;
+	struct pollfd wanted[] = {
+		host_tcp_awaits(&device->admin),
+		host_tcp_awaits(&device->io),
+		{ remote->courier.doorbell, POLLIN },
+	};
+
+	poll(wanted, ARRAY_SIZE(wanted),
+	     courier_sleep_ms(&remote->courier, MIN(remote->keep_alive_at,
+						    sent_overdue_at(remote))));
+	return wanted[0].revents;
+}
+
+static void turn(struct remote *remote)
+{
+	struct slingstone_device *device = remote->device;
+	bool admin_due = await_work(remote);
+	uint64_t now = now_ns();
+
+	if (now >= remote->keep_alive_at) {
+		remote->keep_alive_at = now + KEEP_ALIVE_EVERY_NS;
+		host_keep_alive(device);
+		admin_due = true;
+	}
+	/* Before sending, so that nothing follows the news of a change. */
+	if (admin_due)
+		poll_queue(remote, &device->admin);
+	courier_collect(&remote->courier, now);
+	if (!remote->lost.code)
+		send_waiting(remote);
+	/* A slow disk is no dead target; Keep Alive tells them apart. */
+	device->io.silent_since = 0;
+	poll_queue(remote, &device->io);
+	if (!remote->lost.code && now >= sent_overdue_at(remote)) {
+		remote->courier.down_since = STAILQ_FIRST(&remote->sent)->since;
+		fail(&remote->lost, ETIMEDOUT, "an operation took too long");
+	}
+	/* Into the room that completions have made. */
+	if (!remote->lost.code)
+		send_waiting(remote);
+}
+
+static void take_back(struct remote *remote)
+{
+	struct volume_io_list *waiting = &remote->courier.waiting;
+	struct volume_io *io;
+
+	STAILQ_FOREACH(io, &remote->sent, link) {
+		if (io->parts && io->action != VOLUME_READ &&
+		    io->action != VOLUME_FLUSH)
+			remote->fence.raised_at = now_ns();
+		io->progress = 0;
+		io->parts = 0;
+		io->result = 0;
+	}
+	remote->unsent_rest = NULL;
+	STAILQ_CONCAT(&remote->sent, waiting);
+	STAILQ_CONCAT(waiting, &remote->sent);
+}
+
+void remote_serve(struct remote *remote)
+{
+	struct slingstone_device *device = remote->device;
+	struct error why;
+
+	remote->lost.code = 0;
+	remote->keep_alive_at = 0;
+	while (!remote->lost.code && !remote->courier.closing &&
+	       (!device->changed || device->io.in_flight))
+		turn(remote);
+	why = remote->lost;
+	slingstone_close(device);
+	remote->device = NULL;
+	remote->lost = why;
+	take_back(remote);
+}
