@@ -29,7 +29,7 @@ test:
 	$(PYTEST) -m "not long"
 
 test-long:
-	@tools/install-packages build lab test
+	@tools/install-packages build lab test ceph
 	$(PYTEST) -m long --kernel 6.12
 	$(PYTEST) -m kernel_neutral --kernel 6.1
 	$(PYTEST) -m "not long" --kernel debug tests/test_backchannel.py \

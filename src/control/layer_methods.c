@@ -2,6 +2,7 @@
 /* Encryption and limits. No result, message or saved call has a key in it. */
 #include <stdlib.h>
 
+#include "base/files.h"
 #include "control/layers.h"
 #include "volume/crypto/crypto.h"
 
@@ -201,9 +202,8 @@ static int choose_key(struct call *call, struct crypto_config *source,
 		return read_key(call, room);
 	}
 	if (*source->key_file)
-		return volume_make_absolute(source->key_file,
-					    sizeof(source->key_file),
-					    call->error);
+		return make_absolute(source->key_file, sizeof(source->key_file),
+				     call->error);
 	if (!*source->key_name)
 		return 0;
 	named = get_key(call, source->key_name);

@@ -2,6 +2,7 @@
 /* Ceph RBD images in JSON-RPC. */
 #include <stdio.h>
 
+#include "base/files.h"
 #include "control/layers.h"
 
 static int add_setting(struct rbd_config *rbd, const char *name,
@@ -54,7 +55,7 @@ int create_rbd(struct call *call)
 			OPTIONAL("num_blocks", NUMBER, blocks)) ||
 	    (settings && read_settings(rbd, settings, call->error)) ||
 	    (*rbd->file &&
-	     volume_make_absolute(rbd->file, sizeof(rbd->file), call->error)) ||
+	     make_absolute(rbd->file, sizeof(rbd->file), call->error)) ||
 	    set_blocks(call, &config, blocks))
 		return call->error->code;
 	return create_volume(call, &config);

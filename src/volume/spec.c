@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/files.h"
 #include "base/parse.h"
 #include "volume/kinds.h"
 #include "volume/packed/packed.h"
@@ -34,20 +35,6 @@ int volume_set_path(struct volume_config *config, const char *path,
 		     strcmp(folder, "/") ? folder : "",
 		     basename(for_name)) >= PATH_MAX)
 		return fail(error, ENAMETOOLONG, "the path is too long");
-	return 0;
-}
-
-int volume_make_absolute(char *path, size_t size, struct error *error)
-{
-	char folder[PATH_MAX], whole[2 * PATH_MAX];
-
-	if (*path == '/')
-		return 0;
-	if (!getcwd(folder, sizeof(folder)))
-		return fail_errno(error, "cannot find %s", path);
-	if (snprintf(whole, sizeof(whole), "%s/%s", folder, path) >= (int)size)
-		return fail(error, ENAMETOOLONG, "the path is too long");
-	memcpy(path, whole, strlen(whole) + 1);
 	return 0;
 }
 
@@ -101,7 +88,7 @@ static int take_path(char *field, size_t size, const char *text,
 		     struct error *error)
 {
 	return take_text(field, size, text, strlen(text), error) ?:
-		       volume_make_absolute(field, size, error);
+		       make_absolute(field, size, error);
 }
 
 static int parse_bandwidth(const char *text, uint64_t *bytes,

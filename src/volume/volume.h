@@ -76,8 +76,8 @@ struct volume_ops {
 
 struct volume {
 	const struct volume_ops *ops;
-	struct gate *_Atomic gate; /* NULL until I/O has to be held back */
 	_Atomic uint64_t size; /* never shrinks */
+	struct gate *_Atomic gate; /* NULL until I/O has to be held back */
 	/* Set while a namespace or layer has it, or may still have I/O running on it. */
 	atomic_bool claimed;
 	bool frozen; /* read-only because of damage, whatever was asked */
@@ -104,8 +104,6 @@ int volume_parse_block_size(const char *text, uint32_t *size,
 /* Makes the path absolute, and the same however its directory was spelled. */
 int volume_set_path(struct volume_config *config, const char *path,
 		    struct error *error);
-/* The same, in place, for a path that has room for @size bytes. */
-int volume_make_absolute(char *path, size_t size, struct error *error);
 const char *volume_kind_name(enum volume_kind kind);
 
 struct volume *volume_open(const struct volume_config *config,
