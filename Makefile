@@ -42,6 +42,7 @@ bench-nfs:
 bench-block: programs
 	@tools/install-packages bench
 	@bench/block $(TARGETS)
+	@bench/limits
 	@bench/packed
 	@bench/rings
 

@@ -260,12 +260,13 @@ int control_limit_volume(struct control *control, struct volume *volume,
 	return 0;
 }
 
-static bool carries_layer(struct control *control, const struct volume *base)
+static bool carries_packed(struct control *control, const struct volume *base)
 {
 	struct volume *volume;
 
 	TAILQ_FOREACH(volume, &control->volumes, link) {
-		if (volume->config.base == base)
+		if (volume->config.base == base &&
+		    volume->config.kind == VOLUME_PACKED)
 			return true;
 	}
 	return false;
@@ -277,7 +278,7 @@ int control_resize_volume(struct control *control, struct volume *volume,
 	uint64_t old = volume->config.size;
 
 	/* Setting its length could cut off what the layer has just written. */
-	if (volume->elastic && carries_layer(control, volume))
+	if (volume->elastic && carries_packed(control, volume))
 		return fail(error, EINVAL,
 			    "the volume on %s extends it as needed",
 			    volume->config.name);

@@ -46,7 +46,7 @@ def start_write(queue, first, data, nsid=1):
     """Returns once the target has given it to the volume. At most 8 KiB."""
     cid = queue.start(nvme.WRITE, nsid, blocks(first, len(data) // 512), data,
                       inline=True)
-    assert queue.call(0x7e).status == 1  # refused, and after the write
+    assert queue.call(0x7c, nsid).status == 1  # refused, and after the write
     return cid
 
 

@@ -1,0 +1,120 @@
+"""Remote volumes on the kernel's target, and encrypted ones under dm-crypt."""
+
+import random
+
+import pytest
+
+from chains import BACK, UUID
+from nvme_peer import NQN
+from test_guests import tcp_pair
+
+__all__ = ["tcp_pair"]
+
+pytestmark = pytest.mark.long
+
+SUBSYSTEM = f"/sys/kernel/config/nvmet/subsystems/{BACK}"
+PORT = "/sys/kernel/config/nvmet/ports/1"
+
+
+@pytest.mark.parametrize("block, key_size, options", [
+    (512, 64, ""), (4096, 32, "2 sector_size:4096 iv_large_sectors")])
+def test_dm_crypt_has_the_same_format(tcp_pair, block, key_size, options):
+    pair, key = tcp_pair, random.Random(block).randbytes(key_size).hex()
+    mapped = f"""
+        modprobe -a loop dm-crypt
+        loop=$(losetup -f --show /export/disk)
+        dmsetup create --noudevsync plain --table \\
+            "0 8192 crypt aes-xts-plain64 {key} 0 $loop 0 {options}"
+        dmsetup mknodes plain
+        %s
+        dmsetup remove --noudevsync --retry plain; losetup -d $loop"""
+    pair.server(f"echo {key} >/run/key; truncate -s 4M /export/disk")
+    theirs = pair.server(mapped % """
+        head -c 4M /dev/urandom >/run/data; sha256sum </run/data
+        dd if=/run/data of=/dev/mapper/plain bs=1M oflag=direct status=none""")
+    pair.serve_volumes(f"file:/export/disk,block={block},keyfile=/run/key")
+    pair.connect()
+    assert pair.client("sha256sum </dev/nvme0n1") == theirs
+    ours = pair.client("""
+        head -c 3M /dev/urandom >/run/data; truncate -s 4M /run/data
+        dd if=/run/data of=/dev/nvme0n1 bs=1M count=3 oflag=direct status=none
+        blkdiscard -z -o 3M /dev/nvme0n1
+        sha256sum </run/data; nvme disconnect-all >/dev/null""")
+    pair.stop()
+    assert pair.server(mapped % "sha256sum </dev/mapper/plain") == ours
+
+
+@pytest.fixture
+def nvmet(tcp_pair):
+    """On the server's loopback, over a device that can be suspended."""
+    server = tcp_pair.server
+    server(f"""
+        modprobe -a nvmet-tcp loop dm-mod
+        mountpoint -q /sys/kernel/config ||
+            mount -t configfs none /sys/kernel/config
+        truncate -s 8M /export/disk /export/other
+        losetup /dev/loop0 /export/disk
+        dmsetup create --noudevsync slow --table "0 16384 linear /dev/loop0 0"
+        dmsetup mknodes slow
+        mkdir {SUBSYSTEM} {PORT}
+        cd {SUBSYSTEM}; echo 1 >attr_allow_any_host
+        mkdir namespaces/3; cd namespaces/3
+        echo -n /dev/mapper/slow >device_path; echo {UUID} >device_uuid
+        echo 1 >enable
+        cd {PORT}; echo tcp >addr_trtype; echo ipv4 >addr_adrfam
+        echo 127.0.0.1 >addr_traddr; echo 4421 >addr_trsvcid
+        ln -s {SUBSYSTEM} subsystems/""")
+    tcp_pair.serve_volumes()
+    tcp_pair.rpc("bdev_nvme_create", name="far", identity=UUID, ddgst=True,
+                 fast_io_fail_timeout_sec=120,
+                 discovery=[{"traddr": "127.0.0.1", "trsvcid": "4421"}])
+    tcp_pair.rpc("nvmf_subsystem_add_ns", nqn=NQN,
+                 namespace={"bdev_name": "far"})
+    tcp_pair.connect("--keep-alive-tmo=30")
+    yield tcp_pair
+    tcp_pair.client("nvme disconnect-all")
+    tcp_pair.stop()
+    server(f"""
+        rm {PORT}/subsystems/*; rmdir {PORT} {SUBSYSTEM}/namespaces/*
+        rmdir {SUBSYSTEM}
+        dmsetup remove --noudevsync --retry slow; losetup -d /dev/loop0""")
+
+
+def test_the_kernels_target_as_a_back_end(nvmet):
+    write = """
+        head -c 7M /dev/urandom >/run/data; truncate -s 8M /run/data
+        dd if=/run/data of=/dev/nvme0n1 bs=1M count=7 oflag=direct status=none
+        blkdiscard -o 7M /dev/nvme0n1; blkdiscard -z -o 7M /dev/nvme0n1
+        nvme flush /dev/nvme0n1 >/dev/null
+        cmp /run/data /dev/nvme0n1; sha256sum </run/data"""
+    on_disk = "sha256sum </export/disk"
+    assert nvmet.client(write) == nvmet.server(on_disk)
+
+    # Its number passes to another disk, and it returns under a new one.
+    nvmet.server(f"""
+        cd {SUBSYSTEM}/namespaces; rmdir 3; mkdir 3 5
+        echo -n /export/other >3/device_path; echo 1 >3/enable""")
+    load = nvmet.client.start(write)
+    nvmet.rig.await_output(nvmet.job, "no namespace there has the UUID")
+    nvmet.server(f"""
+        cd {SUBSYSTEM}/namespaces/5; echo -n /dev/mapper/slow >device_path
+        echo {UUID} >device_uuid; echo 1 >enable""")
+    nvmet.rig.finish(load)
+    assert load.text == nvmet.server(on_disk)
+    nvmet.server("cmp -n 8M /export/other /dev/zero")
+
+    # A write is stuck in its disk when the connection breaks.
+    nvmet.server("dmsetup suspend --nolockfs --noudevsync slow")
+    load = nvmet.client.start(write)
+    nvmet.client.until("grep -q '[1-9]$' /sys/block/nvme0c0n1/inflight")
+    nvmet.server("""
+        sleep 1; nft 'add table ip cut;
+            add chain ip cut out { type filter hook output priority 0; };
+            add rule ip cut out tcp dport 4421 reject with tcp reset'""")
+    nvmet.rig.await_output(nvmet.job, "Connection refused")
+    nvmet.server("nft delete table ip cut")
+    nvmet.rig.await_output(nvmet.job, "may still be running")
+    nvmet.server("dmsetup resume --noudevsync slow")
+    nvmet.rig.finish(load)
+    assert load.text == nvmet.server(on_disk)
+    assert "going on regardless" not in nvmet.job.text
