@@ -47,7 +47,7 @@ int control_stop(struct control *control)
 
 	control_close_vhost(control);
 	TAILQ_FOREACH(volume, &control->volumes, link)
-		volume_begin_drain(volume, STOP_GRACE_MS);
+		volume_begin_last_drain(volume, STOP_GRACE_MS);
 	control_stop_vhost(control);
 	nvme_target_destroy(control->target);
 	control_forget_keys(control);
@@ -218,7 +218,7 @@ int control_delete_volumes(struct control *control, struct volume **volumes,
 	TAILQ_FOREACH(volume, &gone, link) {
 		/* A layer's base lives on. */
 		if (!volume->config.base)
-			volume_begin_drain(volume, DELETE_GRACE_MS);
+			volume_begin_last_drain(volume, DELETE_GRACE_MS);
 	}
 	/* A dead disk must be removable, so a failed flush is only logged. */
 	drop_all(&gone);

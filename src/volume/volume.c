@@ -154,6 +154,8 @@ void volume_apply_limits(struct volume *volume)
 
 void volume_begin_drain(struct volume *volume, unsigned int grace_ms)
 {
+	if (volume->last_drain)
+		return;
 	if (volume->gate)
 		gate_drain(volume->gate, grace_ms);
 	if (volume->ops->drain)
@@ -163,6 +165,12 @@ void volume_begin_drain(struct volume *volume, unsigned int grace_ms)
 void volume_end_drain(struct volume *volume)
 {
 	volume_begin_drain(volume, 0);
+}
+
+void volume_begin_last_drain(struct volume *volume, unsigned int grace_ms)
+{
+	volume_begin_drain(volume, grace_ms);
+	volume->last_drain = true;
 }
 
 struct waiter {

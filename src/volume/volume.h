@@ -80,6 +80,7 @@ struct volume {
 	struct gate *_Atomic gate; /* NULL until I/O has to be held back */
 	/* Set while a namespace or layer has it, or may still have I/O running on it. */
 	atomic_bool claimed;
+	bool last_drain;
 	bool frozen; /* read-only because of damage, whatever was asked */
 	bool elastic; /* a layer above may write past the size */
 	uuid_t uuid; /* its own, if it has one */
@@ -131,6 +132,8 @@ void volume_apply_limits(struct volume *volume);
  */
 void volume_begin_drain(struct volume *volume, unsigned int grace_ms);
 void volume_end_drain(struct volume *volume);
+/* Before closing: a drain that nobody can end. */
+void volume_begin_last_drain(struct volume *volume, unsigned int grace_ms);
 /* Submits, and runs io->loop, which no other thread does, until it is done. */
 int volume_run(struct volume *volume, struct volume_io *io);
 /* For volumes, from any thread: calls io->done() on its loop. */

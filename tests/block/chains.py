@@ -18,12 +18,12 @@ WRITE_FAULT, READ_ERROR = 0x280, 0x281
 
 @pytest.fixture
 def node(tmp_path):
-    """Starts a target in the folder of that name. It must end cleanly."""
-    with contextlib.ExitStack() as stack:
+    """Starts a target in the folder of that name. Back ends stop last."""
+    with contextlib.ExitStack() as backs, contextlib.ExitStack() as fronts:
         def node(name, *arguments, **options):
             (tmp_path / name).mkdir(exist_ok=True)
             target = Target(tmp_path / name, *arguments, **options)
-            stack.callback(target.stop)
+            (backs if name == "back" else fronts).callback(target.stop)
             return target
         yield node
 

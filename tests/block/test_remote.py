@@ -288,7 +288,6 @@ def test_a_restart_needs_no_back_end(node, back):
     node("back", *STATE)
     assert queue.finish(write).status == 0
     assert queue.read(0, 1) == b"a" * 512
-    front.stop()
 
 
 def test_a_packed_volume_on_a_remote_one(node):
