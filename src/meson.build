@@ -70,6 +70,6 @@ everything = declare_dependency(
   dependencies: target_needs)
 
 cli_sources = files(
-  'cli/accel.c', 'cli/attach.c', 'cli/attachment.c', 'cli/copy.c', 'cli/detach.c',
-  'cli/histogram.c', 'cli/main.c', 'cli/offer.c', 'cli/perf.c',
+  'cli/accel.c', 'cli/agent_options.c', 'cli/attach.c', 'cli/attachment.c',
+  'cli/copy.c', 'cli/detach.c', 'cli/histogram.c', 'cli/main.c', 'cli/offer.c', 'cli/perf.c',
   'cli/progress.c', 'cli/rpc.c', 'cli/serve.c', 'cli/volume.c')

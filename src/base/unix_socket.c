@@ -24,8 +24,7 @@ static int new_socket(void)
 	return socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 }
 
-/* Only a socket that nobody listens on, as a killed target leaves it. */
-static void remove_if_stale(const struct sockaddr_un *address)
+void unix_remove_stale(const struct sockaddr_un *address)
 {
 	int probe = new_socket();
 	struct stat status;
@@ -45,7 +44,7 @@ int unix_listen(const char *path, struct error *error)
 
 	if (unix_address(path, &address, error))
 		return error->code;
-	remove_if_stale(&address);
+	unix_remove_stale(&address);
 	fd = new_socket();
 	/* Linux gives the new file the socket's mode. */
 	bound = fd >= 0 && !fchmod(fd, 0600) &&

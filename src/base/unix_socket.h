@@ -14,6 +14,8 @@ int unix_address(const char *path, struct sockaddr_un *address,
  * replaces one that a killed process left.
  */
 int unix_listen(const char *path, struct error *error);
+/* Only a socket that nobody listens on, as a killed process leaves it. */
+void unix_remove_stale(const struct sockaddr_un *address);
 void unix_stop_listen(int fd, const char *path);
 /* The next connection, which does not block; or -1. */
 int unix_accept(int listener);

@@ -30,4 +30,7 @@ extern const struct command serve_command, copy_command, perf_command,
 extern const struct command volume_command, accel_command;
 extern const struct command attach_command, detach_command;
 
+/* For an option that cannot be repeated. */
+int set_once(const char **setting, const char *value, struct error *error);
+
 #endif

@@ -10,7 +10,7 @@
 #include "base/log.h"
 #include "cli/cli.h"
 
-#define MAX_OPTIONS 16
+#define MAX_OPTIONS 24
 
 static const struct command *const commands[] = {
 	&serve_command,	 &copy_command, &perf_command,	 &attach_command,
@@ -24,6 +24,14 @@ static void print_commands(FILE *to)
 		fprintf(to, "  %-8s %s\n", commands[i]->name,
 			commands[i]->summary);
 	fputs("\nslingstone COMMAND --help tells more.\n", to);
+}
+
+int set_once(const char **setting, const char *value, struct error *error)
+{
+	if (*setting)
+		return fail(error, EINVAL, "it can be given only once");
+	*setting = value;
+	return 0;
 }
 
 /* Returns 1 if it printed the help. */

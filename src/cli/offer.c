@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "cli/offer.h"
 #include "control/json.h"
 #include "nvme/transport.h"
@@ -172,6 +173,10 @@ static void print_connect_line(const struct nvme_port *port, const char *nqn)
 {
 	struct address address = port->address;
 
+	if (port->transport->is_pcie) {
+		log_line("a PCI function of %s waits at %s", nqn, address.host);
+		return;
+	}
 	if (address_is_wildcard(&address))
 		gethostname(address.host, sizeof(address.host) - 1);
 	if (!port->transport->type) {

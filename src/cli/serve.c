@@ -10,10 +10,12 @@
 #include "base/log.h"
 #include "base/parse.h"
 #include "cli/accel.h"
+#include "cli/agent_options.h"
 #include "cli/cli.h"
 #include "cli/offer.h"
 #include "control/rpc.h"
 #include "control/state.h"
+#include "control/vhost.h"
 #include "transport/table.h"
 
 #define RESCAN_MS 1000
@@ -23,13 +25,15 @@ static const char help[] =
 	"Serves volumes as NVMe namespaces until SIGTERM or SIGINT.\n"
 	"\n"
 	"  --nqn NQN            the subsystem's name\n"
-	"  --volume VOLUME      mem:SIZE, null:SIZE, file:PATH or packed:PATH;\n"
-	"                       repeatable. Append ,block=4096 ,readonly or ,uuid=UUID,\n"
-	"                       and to a path ,size=SIZE (creates or extends it) or\n"
-	"                       ,direct[=no]\n"
+	"  --volume VOLUME      mem:SIZE, null:SIZE, file:PATH, packed:PATH,\n"
+	"                       tcp://HOST[:PORT]/NQN[?nsid=N] or\n"
+	"                       rbd:POOL/IMAGE[,conf=PATH][,user=ID]; repeatable.\n"
+	"                       Append ,block=4096 ,readonly ,uuid=UUID ,keyfile=PATH\n"
+	"                       ,iops=N or ,bandwidth=SIZE, and to a path ,size=SIZE\n"
+	"                       (creates or extends it) or ,direct[=no]\n"
 	"  --listen URI         tcp://HOST[:PORT], rdma://HOST[:PORT],\n"
-	"                       ofi://HOST[:PORT][?provider=NAME] or bar://PATH;\n"
-	"                       repeatable\n"
+	"                       ofi://HOST[:PORT][?provider=NAME], bar://PATH or\n"
+	"                       pci://PATH; repeatable\n"
 	"  --allow-host NQN     admit only the hosts named; repeatable (default: any)\n"
 	"  --rpc PATH           take JSON-RPC on this Unix socket\n"
 	"  --state DIR          save the configuration there, and restore it at start\n"
@@ -37,6 +41,16 @@ static const char help[] =
 	"  --buffers SIZE       data buffers of each thread (default: 32M)\n"
 	"  --max-connections N  (default: 1024)\n"
 	"  --no-iaa             compress in software even if there is an Intel IAA\n"
+	"\n"
+	"The Storage Management Agent:\n"
+	"  --sma ADDRESS        take gRPC on HOST:PORT or unix:PATH\n"
+	"  --sma-cert FILE      for TLS, which any host but loopback needs: our\n"
+	"  --sma-key FILE         certificate, its key, and the authority that signs\n"
+	"  --sma-ca FILE          the certificates of clients\n"
+	"  --sma-sockets DIR    for the sockets of devices (default: that of --state,\n"
+	"                       or the working directory)\n"
+	"  --sma-qmp PATH       plug devices into the QEMU that has this QMP socket\n"
+	"  --sma-bus NAME       a PCI bridge there, for 32 of them; repeatable\n"
 	"\n"
 	"Example:\n"
 	"  slingstone serve --nqn nqn.2026-01.org.example:disk \\\n"
@@ -53,6 +67,13 @@ static const struct option options[] = {
 	{ "buffers", required_argument, NULL, 'b' },
 	{ "max-connections", required_argument, NULL, 'm' },
 	{ "no-iaa", no_argument, NULL, 'i' },
+	{ "sma", required_argument, NULL, SMA_ADDRESS },
+	{ "sma-cert", required_argument, NULL, SMA_CERTIFICATE },
+	{ "sma-key", required_argument, NULL, SMA_KEY },
+	{ "sma-ca", required_argument, NULL, SMA_AUTHORITY },
+	{ "sma-sockets", required_argument, NULL, SMA_SOCKETS },
+	{ "sma-qmp", required_argument, NULL, SMA_QMP },
+	{ "sma-bus", required_argument, NULL, SMA_BUS },
 	{},
 };
 
@@ -60,6 +81,7 @@ static struct {
 	struct offer offer;
 	const char *rpc_path, *state_directory;
 	struct nvme_target_config target;
+	struct agent_config agent;
 	bool no_iaa;
 } settings = {
 	.target.transports = transport_table,
@@ -70,6 +92,8 @@ static struct {
 struct server {
 	struct loop *loop;
 	struct control control;
+	struct rpc_server *rpc;
+	struct agent *agent;
 	struct watch signals;
 	struct ticker rescan;
 };
@@ -80,15 +104,6 @@ static int add_word(struct words *words, const char *word, struct error *error)
 		return fail(error, E2BIG, "it can be given at most %zu times",
 			    ARRAY_SIZE(words->word));
 	words->word[words->count++] = word;
-	return 0;
-}
-
-static int set_once(const char **setting, const char *value,
-		    struct error *error)
-{
-	if (*setting)
-		return fail(error, EINVAL, "it can be given only once");
-	*setting = value;
 	return 0;
 }
 
@@ -150,10 +165,17 @@ static int option(int key, const char *value, struct error *error)
 		return 0;
 	case 'b':
 		return parse_buffers(value, &settings.target.pool_size, error);
-	default:
+	case 'm':
 		return parse_number(value, 2, 65536,
 				    &settings.target.max_queues, error);
+	default:
+		return agent_option(&settings.agent, key, value, error);
 	}
+}
+
+static bool is_managed(void)
+{
+	return settings.rpc_path || settings.agent.grpc.address;
 }
 
 static int check_settings(struct error *error)
@@ -165,12 +187,15 @@ static int check_settings(struct error *error)
 		return fail(
 			error, EINVAL,
 			"--nqn is missing; name the subsystem, as in nqn.2026-01.org.example:disk");
-	if (settings.rpc_path || settings.state_directory)
+	if (agent_check_options(&settings.agent, settings.state_directory,
+				error))
+		return error->code;
+	if (is_managed() || settings.state_directory)
 		return 0;
 	if (!offer->volumes.count || !offer->listeners.count)
 		return fail(
 			error, EINVAL,
-			"nothing to serve: give --nqn, --volume and --listen, or else --rpc or --state");
+			"nothing to serve: give --nqn, --volume and --listen, or else --rpc, --sma or --state");
 	return 0;
 }
 
@@ -240,7 +265,8 @@ static int configure(struct control *control, struct state *state,
 {
 	if (restore_or_apply(control, state, error))
 		return error->code;
-	if (!settings.rpc_path && TAILQ_EMPTY(&control->target->ports))
+	if (!is_managed() && TAILQ_EMPTY(&control->target->ports) &&
+	    !control_next_vhost(control, NULL))
 		return fail(
 			error, EINVAL,
 			"nothing to serve: %s has no listener; give --listen or --rpc",
@@ -251,30 +277,48 @@ static int configure(struct control *control, struct state *state,
 	return 0;
 }
 
+/* Before the state is touched, so that a bad address loses nothing. */
+static int start_management(struct server *server, struct error *error)
+{
+	const char *address = settings.agent.grpc.address;
+
+	if (settings.rpc_path) {
+		server->rpc = rpc_listen(&server->control, server->loop,
+					 settings.rpc_path, error);
+		if (!server->rpc)
+			return error->code;
+	}
+	if (address) {
+		server->agent = agent_start(&server->control, server->loop,
+					    &settings.agent, error);
+		if (!server->agent)
+			return fail_within(error, "--sma %.300s", address);
+	}
+	return 0;
+}
+
 static int run_target(struct server *server, struct state *state,
 		      struct error *error)
 {
-	struct rpc_server *rpc = NULL;
-	int result;
+	int result = start_management(server, error);
 
-	if (settings.rpc_path) {
-		rpc = rpc_listen(&server->control, server->loop,
-				 settings.rpc_path, error);
-		if (!rpc)
-			return error->code;
-	}
 	server->rescan.tick = rescan;
-	result = configure(&server->control, state, error) ?:
-			 loop_start_ticker(server->loop, &server->rescan,
-					   RESCAN_MS, error);
+	result = result ?: configure(&server->control, state, error);
+	result = result ?:
+			  loop_start_ticker(server->loop, &server->rescan,
+					    RESCAN_MS, error);
 	if (!result) {
 		print_connect_lines(server->control.target);
-		if (rpc)
+		if (server->agent)
+			log_line("taking gRPC on %s",
+				 agent_address(server->agent));
+		if (server->rpc)
 			log_line("taking JSON-RPC on %s", settings.rpc_path);
 		loop_run(server->loop);
 		loop_stop_ticker(server->loop, &server->rescan);
 	}
-	rpc_close(rpc);
+	rpc_close(server->rpc);
+	agent_stop(server->agent);
 	return result;
 }
 

@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/unix_socket.h"
 #include "control/rpc.h"
+#include "control/secrets.h"
 
 #define MAX_CLIENTS 64
 #define MAX_REQUEST MIB
@@ -44,8 +45,9 @@ static void drop_client(struct rpc_client *client)
 	TAILQ_REMOVE(&server->clients, client, link);
 	server->client_count--;
 	if (client->tokener)
-		json_tokener_free(client->tokener);
+		secret_tokener_free(client->tokener);
 	free(client->output);
+	explicit_bzero(client->input, sizeof(client->input));
 	free(client);
 }
 
@@ -77,12 +79,13 @@ static bool parse_some(struct rpc_client *client)
 	size_t used = json_tokener_get_parse_end(client->tokener);
 	struct json_object *answer;
 
+	explicit_bzero(client->input + client->parsed, used);
 	client->parsed += used;
 	client->request_size += used;
 	if (problem == json_tokener_success) {
 		answer = rpc_answer(client->server->control, request);
-		json_object_put(request);
-		json_tokener_reset(client->tokener);
+		secret_request_put(request);
+		secret_tokener_reset(client->tokener);
 		client->request_size = 0;
 		return set_output(client, answer);
 	}
@@ -154,7 +157,7 @@ static void add_client(struct rpc_server *server, int fd)
 	client->watch = (struct watch){ client_ready, fd };
 	TAILQ_INSERT_TAIL(&server->clients, client, link);
 	server->client_count++;
-	client->tokener = json_tokener_new();
+	client->tokener = secret_tokener_new();
 	if (!client->tokener ||
 	    loop_watch(server->loop, &client->watch, EPOLLIN))
 		drop_client(client);

@@ -22,7 +22,19 @@ struct state {
 	int fd;
 	struct json_object *options; /* that the configuration began with */
 	bool changed; /* since then */
+	void *const *left_out; /* during state_save_without() */
+	size_t left_out_count;
 };
+
+static bool is_left_out(const struct state *state, const void *item,
+			const void *without)
+{
+	for (size_t i = 0; i < state->left_out_count; i++) {
+		if (state->left_out[i] == item)
+			return true;
+	}
+	return item == without;
+}
 
 /* Returns the call's empty parameters. */
 static struct json_object *add_call(struct json_object *calls,
@@ -45,6 +57,7 @@ static struct json_object *add_call_on(struct json_object *calls,
 }
 
 static void record_subsystem(struct json_object *calls,
+			     const struct state *state,
 			     struct nvme_subsystem *subsystem,
 			     const void *without)
 {
@@ -52,11 +65,11 @@ static void record_subsystem(struct json_object *calls,
 	struct json_object *params;
 	struct nvme_host *host;
 
-	if (without == &subsystem->config.allow_any_host)
+	if (is_left_out(state, &subsystem->config.allow_any_host, without))
 		config.allow_any_host = false;
 	describe_subsystem(add_call(calls, "nvmf_create_subsystem"), &config);
 	TAILQ_FOREACH(host, &subsystem->hosts, link) {
-		if (host == without)
+		if (is_left_out(state, host, without))
 			continue;
 		params = add_call_on(calls, "nvmf_subsystem_add_host",
 				     subsystem);
@@ -105,7 +118,8 @@ static struct json_object *record(struct control *control, const void *without)
 		if (subsystem == without)
 			continue;
 		if (!nvme_is_discovery(subsystem))
-			record_subsystem(calls, subsystem, without);
+			record_subsystem(calls, control->state, subsystem,
+					 without);
 		record_listeners(calls, subsystem, without);
 	}
 	return document;
@@ -146,6 +160,20 @@ static int write_state(struct control *control, const void *without,
 			"%s: the latest change may not survive a power loss: %s",
 			state->directory, strerror(errno));
 	json_object_put(document);
+	return result;
+}
+
+int state_save_without(struct control *control, void *const *items,
+		       size_t count, struct error *error)
+{
+	int result;
+
+	if (!control->save)
+		return 0;
+	control->state->left_out = items;
+	control->state->left_out_count = count;
+	result = control_save(control, NULL, error);
+	control->state->left_out_count = 0;
 	return result;
 }
 

@@ -21,5 +21,8 @@ int state_restore(struct state *state, struct control *control,
 /* Saves now, and with each change from now on. */
 int state_follow(struct state *state, struct control *control,
 		 struct error *error);
+/* Like control_save(), less any number of hosts and allow_any_host flags. */
+int state_save_without(struct control *control, void *const *items,
+		       size_t count, struct error *error);
 
 #endif

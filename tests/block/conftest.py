@@ -4,6 +4,7 @@ import pytest
 
 from nvme_peer import NQN
 from programs import Target
+from sma_client import Agent, Storage
 
 
 @pytest.fixture
@@ -28,3 +29,26 @@ def serve(start):
 @pytest.fixture
 def target(serve):
     return serve("mem:16M")
+
+
+@pytest.fixture
+def start_agent(tmp_path):
+    with contextlib.ExitStack() as stack:
+        def start_agent(*arguments, **options):
+            agent = Agent(tmp_path, *arguments, **options)
+            stack.callback(agent.stop)
+            return agent
+        yield start_agent
+
+
+@pytest.fixture
+def agent(start_agent):
+    return start_agent()
+
+
+@pytest.fixture(scope="session")
+def storage(tmp_path_factory):
+    """The far end of the agent's volumes."""
+    node = Storage(tmp_path_factory.mktemp("storage"))
+    yield node
+    node.stop()

@@ -12,6 +12,7 @@ executable('engines', 'engines.c', 'iaa_model.c', 'deflate_model.c',
 executable('limits', 'limits.c', dependencies: everything)
 executable('library_user', 'library_user.c', dependencies: everything)
 executable('ring_user', 'ring_user.c', dependencies: everything)
+shared_module('crash_points', 'crash_points.c')
 shared_module('strict_fabric', 'strict_fabric.c', include_directories: includes,
   dependencies: libfabric.partial_dependency(compile_args: true),
   link_args: '-Wl,-Bsymbolic')

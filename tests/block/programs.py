@@ -31,7 +31,7 @@ def _build(folder, *options, **environment):
 @functools.cache
 def sanitized():
     return _build(REPO / "build/sanitized", "-Dtests=true", "-Drdma=enabled",
-                  "-Dofi=enabled",
+                  "-Dofi=enabled", "-Dsma=enabled",
                   "-Dwerror=true", "-Db_lundef=false", "-Doptimization=1",
                   f"-Dc_args={SANITIZE},fuzzer-no-link"
                   " -fno-sanitize-recover=all",

@@ -7,7 +7,7 @@
 
 struct grpc_call {
 	struct grpc_server *server;
-	const struct grpc_method *method;
+	const ProtobufCMethodDescriptor *method;
 	uint64_t deadline;
 	atomic_bool abandoned;
 
@@ -42,6 +42,11 @@ int grpc_check_wanted(const struct grpc_call *call, struct error *error)
 	return 0;
 }
 
+const atomic_bool *grpc_abandoned(const struct grpc_call *call)
+{
+	return &call->abandoned;
+}
+
 void grpc_call_abandon(struct grpc_call *call)
 {
 	call->stream = NULL;
@@ -51,15 +56,16 @@ void grpc_call_abandon(struct grpc_call *call)
 static void *run(void *argument)
 {
 	struct grpc_call *call = argument;
+	struct grpc_server *server = call->server;
 	struct grpc_arena arena = {};
 	const ProtobufCMessage *request = grpc_decode(
-		&arena, call->method->request, &call->body, &call->error);
+		&arena, call->method->input, &call->body, &call->error);
 
-	call->result = request ? call->method->run(call->server->context, call,
-						   request, &call->error) :
+	call->result = request ? server->service->run(server->context, call,
+						      request, &call->error) :
 				 call->error.code;
 	grpc_arena_wipe(&arena);
-	loop_post(call->server->worker.loop, &call->finished);
+	loop_post(server->worker.loop, &call->finished);
 	return NULL;
 }
 

@@ -7,6 +7,7 @@
 #define CONTROL_GRPC_GRPC_H
 
 #include <protobuf-c/protobuf-c.h>
+#include <stdatomic.h>
 
 #include "base/error.h"
 #include "control/grpc/config.h"
@@ -16,20 +17,18 @@
 struct grpc_call;
 struct grpc_server;
 
-struct grpc_method {
-	const char *path;
-	const ProtobufCMessageDescriptor *request;
+struct grpc_service {
+	const ProtobufCServiceDescriptor *descriptor;
 	/*
 	 * The request is wiped afterwards. The reply is empty unless it calls
 	 * grpc_reply(). A failure's errno chooses the status: see status.c.
 	 */
-	int (*run)(void *context, struct grpc_call *call, const void *request,
-		   struct error *error);
+	int (*run)(void *context, struct grpc_call *call,
+		   const ProtobufCMessage *request, struct error *error);
 };
 
-/* @methods ends with an empty entry. */
 struct grpc_server *grpc_listen(const struct grpc_config *config,
-				const struct grpc_method *methods,
+				const struct grpc_service *service,
 				void *context, struct error *error);
 /* With the port that it was given, if it asked for 0. */
 const char *grpc_address(const struct grpc_server *server);
@@ -43,5 +42,7 @@ int grpc_reply(struct grpc_call *call, const ProtobufCMessage *reply,
 	       struct error *error);
 /* Fails once the client has gone or its deadline has passed. Any thread. */
 int grpc_check_wanted(const struct grpc_call *call, struct error *error);
+/* Set once the client has gone, for a wait that watches a flag. */
+const atomic_bool *grpc_abandoned(const struct grpc_call *call);
 
 #endif

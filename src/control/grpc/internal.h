@@ -5,7 +5,6 @@
 
 #include <nghttp2/nghttp2.h>
 #include <openssl/ssl.h>
-#include <stdatomic.h>
 
 #include "base/address.h"
 #include "base/worker.h"
@@ -16,7 +15,7 @@
 #define GRPC_MAX_REPLY 512
 
 struct grpc_server {
-	const struct grpc_method *methods;
+	const struct grpc_service *service;
 	void *context;
 	struct worker worker;
 	struct watch listener;
@@ -51,7 +50,7 @@ struct grpc_body {
 struct grpc_stream {
 	struct grpc_connection *connection;
 	int32_t id;
-	const struct grpc_method *method;
+	const ProtobufCMethodDescriptor *method;
 	bool is_post, is_grpc, answered;
 	uint64_t deadline;
 	uint8_t prefix[GRPC_PREFIX];

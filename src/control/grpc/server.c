@@ -176,7 +176,7 @@ static int set_up(struct grpc_server *server, const struct grpc_config *config,
 }
 
 struct grpc_server *grpc_listen(const struct grpc_config *config,
-				const struct grpc_method *methods,
+				const struct grpc_service *service,
 				void *context, struct error *error)
 {
 	struct grpc_server *server = calloc(1, sizeof(*server));
@@ -185,7 +185,7 @@ struct grpc_server *grpc_listen(const struct grpc_config *config,
 		fail_memory(error);
 		return NULL;
 	}
-	server->methods = methods;
+	server->service = service;
 	server->context = context;
 	server->listener = (struct watch){ accept_all, -1 };
 	server->reaper.tick = reap_strangers;

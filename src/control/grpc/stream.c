@@ -58,14 +58,18 @@ static int begin_headers(nghttp2_session *session, const nghttp2_frame *frame,
 	return 0;
 }
 
-static const struct grpc_method *find_method(const struct grpc_server *server,
-					     const char *path)
+/* The path is /SERVICE/METHOD. */
+static const ProtobufCMethodDescriptor *
+find_method(const struct grpc_server *server, const char *path)
 {
-	const struct grpc_method *method = server->methods;
+	const ProtobufCServiceDescriptor *service = server->service->descriptor;
+	size_t length = strlen(service->name);
 
-	while (method->path && strcmp(method->path, path))
-		method++;
-	return method->path ? method : NULL;
+	if (*path++ != '/' || strncmp(path, service->name, length) ||
+	    path[length] != '/')
+		return NULL;
+	return protobuf_c_service_descriptor_get_method_by_name(
+		service, path + length + 1);
 }
 
 /* Digits and a unit. One that makes no sense, or is centuries off, is none. */

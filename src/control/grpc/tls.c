@@ -34,8 +34,8 @@ static int give_no_passphrase(char *text, int size, int writing, void *unused)
 static int fail_file(const char *role, const char *path, struct error *error)
 {
 	return fail(error, EINVAL,
-		    "cannot use %s as %s (it must be unencrypted PEM): %s", path,
-		    role, grpc_tls_problem());
+		    "cannot use %s as %s (it must be unencrypted PEM): %s",
+		    path, role, grpc_tls_problem());
 }
 
 static int load_files(SSL_CTX *tls, const struct grpc_config *config,
