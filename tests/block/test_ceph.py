@@ -82,7 +82,9 @@ def ceph(tmp_path_factory):
 
 
 @pytest.fixture
-def image(ceph):
+def image(ceph, monkeypatch):
+    # ASan finds C++'s exceptions only in what is loaded at the start.
+    monkeypatch.setenv("LD_PRELOAD", "libstdc++.so.6")
     name = f"pool/{uuid.uuid4()}"
     ceph("rbd", "create", "--size", "8M", name)
     return name
@@ -115,6 +117,16 @@ def test_data_reaches_the_image(node, ceph, image, block):
     target.kill()  # with that write not flushed
     assert ceph("rbd", "export", "--no-progress", image, "-") == (
         b"a" * block + model[block:])
+
+
+@pytest.mark.long
+def test_a_killed_target_gets_its_image_back(node, ceph, image):
+    target, queue = serve(node, ceph, image)
+    queue.write(0, b"a" * 512)
+    target.kill()
+    _, queue = serve(node, ceph, image)
+    queue.write(1, b"b" * 512)
+    assert queue.read(0, 2) == b"a" * 512 + b"b" * 512
 
 
 @pytest.mark.long

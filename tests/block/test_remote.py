@@ -158,6 +158,7 @@ class Relay(threading.Thread):
 
     def __init__(self, port):
         super().__init__(daemon=True)
+        self.edit = bytes
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.port, self.onward = self.listener.getsockname()[1], port
         self.peers, self.far, self.stranded = {}, set(), []
@@ -170,6 +171,8 @@ class Relay(threading.Thread):
             if ready and ready[0] is self.listener:
                 near = self.listener.accept()[0]
                 far = socket.create_connection(("127.0.0.1", self.onward))
+                for end in near, far:
+                    end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 self.peers |= {near: far, far: near}
                 self.far.add(far)
             elif ready:
@@ -180,7 +183,7 @@ class Relay(threading.Thread):
             data = end.recv(1 << 20)
             if self.cut_at and self.cut_at in data:
                 return self.cut(self.peers[end], data)
-            self.peers[end].sendall(data)
+            self.peers[end].sendall(self.edit(data))
         except OSError:
             data = b""
         if not data:
@@ -200,11 +203,48 @@ class Relay(threading.Thread):
             end.close()
 
 
+@pytest.fixture
+def relay(back):
+    relay = Relay(back.port)
+    yield relay
+    relay.close()
+
+
+def test_a_target_with_small_transfers_and_few_commands(node, back, relay):
+    def modest(data):
+        data = bytearray(data)
+        identify = data.find(b"Slingstone  ") - 24
+        if identify >= 0:
+            data[identify + 77] = 1  # MDTS: 8 KiB
+            data[identify + 520] = 0  # ONCS
+            edits.append(identify)
+        return data
+
+    edits, relay.edit = [], modest
+    front, queue = chain(node, relay.port)
+    model = exercise(queue, SIZE, rounds=2)
+    queue.ok(nvme.DSM, 1, [0, 4], bytes(4) + b"\x08" + bytes(11))
+    assert edits and (back.folder / "disk").read_bytes() == model
+    front.stop()
+
+
+def test_attaching_again_waits_for_old_writes_too(node, relay):
+    front, queue = chain(node, relay.port)
+    relay.cut_at = b"old!" * 128
+    start_write(queue, 0, relay.cut_at)
+    until(lambda: relay.held)
+    front.rpc("nvmf_subsystem_remove_ns", nqn=NQN, nsid=1)
+    front.rpc("bdev_nvme_delete", name="nvme0")
+    front.rpc("bdev_nvme_create", name="again", **path(relay.port, subnqn=BACK))
+    until(lambda: "again is reconnecting: writes from the last" in front.log)
+    for end in relay.stranded:
+        end.close()
+    until(lambda: state_of(front) == "enabled")
+
+
 @pytest.mark.parametrize("heals", [True, pytest.param(
     False, marks=pytest.mark.long)])
-def test_a_delayed_write_cannot_land_on_a_newer_one(node, back, request, heals):
-    relay = Relay(back.port)
-    request.addfinalizer(relay.close)
+def test_a_delayed_write_cannot_land_on_a_newer_one(node, back, relay, heals):
     front, queue = chain(node, relay.port)
     relay.cut_at = b"old!" * 128
     write = start_write(queue, 0, relay.cut_at)

@@ -6,6 +6,8 @@
 #include "volume/kinds.h"
 #include "volume/rbd/internal.h"
 
+/* Ceph lets a killed target's lock on an image go only after 30 s. */
+#define DEFAULT_WAIT_S 60
 #define ANSWER_NS (10 * NS_PER_S)
 #define STOP_NS NS_PER_S
 #define ROUND_NS NS_PER_S
@@ -238,6 +240,7 @@ struct volume *volume_open_rbd(struct volume_config *config,
 	struct rbd *rbd;
 
 	config->block_size = config->block_size ?: VOLUME_DEFAULT_BLOCK;
+	config->wait_s = config->wait_s ?: DEFAULT_WAIT_S;
 	rbd = ceph_load(error) ? NULL : allocate(config, error);
 	if (!rbd)
 		return NULL;

@@ -40,10 +40,10 @@ static int connect_once(struct remote *remote, struct error *error)
 		     &remote->courier);
 	if (search_run(&search)) {
 		*error = search.problem;
-		remote->fence.refused |= error->code == -ECONNREFUSED;
+		remote->fence->refused |= error->code == -ECONNREFUSED;
 		return error->code;
 	}
-	if (!fence_pass(&remote->fence, &search, error)) {
+	if (!fence_pass(remote->fence, &search, error)) {
 		if (!host_start_io(search.found)) {
 			remote->device = search.found;
 			return 0;

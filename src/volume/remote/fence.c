@@ -5,6 +5,8 @@
  * about that. But a controller lasts until its commands have ended, so we send
  * no I/O until the target has forgotten the old one.
  */
+#include <stdlib.h>
+
 #include "base/log.h"
 #include "volume/remote/internal.h"
 
@@ -15,20 +17,53 @@
 
 /* Also covers each one's controller, and whether that is gone. */
 static pthread_mutex_t fences_lock = PTHREAD_MUTEX_INITIALIZER;
-static LIST_HEAD(, fence) fences;
+static TAILQ_HEAD(, fence) fences = TAILQ_HEAD_INITIALIZER(fences);
 
-void fence_init(struct fence *fence, const char *nqn)
+/* Also forgets those that are too old to matter. */
+static struct fence *find_left_locked(const uuid_t identity)
 {
-	memcpy(fence->nqn, nqn, NVME_NQN_FIELD);
-	pthread_mutex_lock(&fences_lock);
-	LIST_INSERT_HEAD(&fences, fence, link);
-	pthread_mutex_unlock(&fences_lock);
+	struct fence *fence, *next, *found = NULL;
+
+	TAILQ_FOREACH_SAFE(fence, &fences, link, next) {
+		if (fence->in_use)
+			continue;
+		if (now_ns() - fence->raised_at >= LONGEST_NS) {
+			TAILQ_REMOVE(&fences, fence, link);
+			free(fence);
+		} else if (!uuid_compare(fence->identity, identity)) {
+			found = fence;
+		}
+	}
+	return found;
 }
 
-void fence_destroy(struct fence *fence)
+struct fence *fence_get(const uuid_t identity)
+{
+	struct fence *fence;
+
+	pthread_mutex_lock(&fences_lock);
+	fence = find_left_locked(identity);
+	if (!fence) {
+		fence = calloc(1, sizeof(*fence));
+		if (fence)
+			TAILQ_INSERT_TAIL(&fences, fence, link);
+	}
+	if (fence) {
+		uuid_copy(fence->identity, identity);
+		fence->in_use = true;
+	}
+	pthread_mutex_unlock(&fences_lock);
+	return fence;
+}
+
+void fence_put(struct fence *fence)
 {
 	pthread_mutex_lock(&fences_lock);
-	LIST_REMOVE(fence, link);
+	fence->in_use = false;
+	if (!fence->raised_at) {
+		TAILQ_REMOVE(&fences, fence, link);
+		free(fence);
+	}
 	pthread_mutex_unlock(&fences_lock);
 }
 
@@ -47,7 +82,7 @@ static bool note_id(struct fence *ours, const struct slingstone_device *device)
 	bool gone;
 
 	pthread_mutex_lock(&fences_lock);
-	LIST_FOREACH(fence, &fences, link)
+	TAILQ_FOREACH(fence, &fences, link)
 		fence->gone |= fence->controller_id == device->controller_id &&
 			       same_place(fence, &device->config);
 	gone = ours->gone;
@@ -89,6 +124,7 @@ int fence_pass(struct fence *fence, struct search *search, struct error *error)
 			"writes from the last connection may still be running");
 	pthread_mutex_lock(&fences_lock);
 	fence->address = device->config.address;
+	memcpy(fence->nqn, device->config.subsystem_nqn, NVME_NQN_FIELD);
 	fence->controller_id = device->controller_id;
 	fence->gone = false;
 	pthread_mutex_unlock(&fences_lock);

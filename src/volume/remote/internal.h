@@ -21,6 +21,8 @@ struct search {
 
 /* The latest controller that we sent I/O to. */
 struct fence {
+	uuid_t identity;
+	bool in_use;
 	struct address address;
 	char nqn[NVME_NQN_FIELD];
 	uint16_t controller_id;
@@ -28,7 +30,7 @@ struct fence {
 	bool gone;
 	bool refused; /* nothing listened there at some time since */
 	uint64_t raised_at; /* when we left it with writes unanswered, or 0 */
-	LIST_ENTRY(fence) link;
+	TAILQ_ENTRY(fence) link;
 };
 
 /* Past its courier, all of this is its thread's. */
@@ -40,7 +42,7 @@ struct remote {
 	struct volume_io *unsent_rest; /* the last of those, if not whole */
 	struct error lost; /* why this connection must end, once it is set */
 	uint64_t keep_alive_at;
-	struct fence fence;
+	struct fence *fence;
 	char complaint[sizeof(((struct error *)NULL)->text)]; /* last logged */
 };
 
@@ -73,8 +75,9 @@ void search_discovery(struct search *search, const struct address *endpoint);
 bool host_is_numeric(const char *host);
 
 /* fence.c */
-void fence_init(struct fence *fence, const char *nqn);
-void fence_destroy(struct fence *fence);
+/* One that is put while raised passes to the next volume of that namespace. */
+struct fence *fence_get(const uuid_t identity);
+void fence_put(struct fence *fence);
 /* Fails while earlier writes could still land. Else follows search->found. */
 int fence_pass(struct fence *fence, struct search *search, struct error *error);
 

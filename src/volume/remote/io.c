@@ -184,7 +184,7 @@ static void take_back(struct remote *remote)
 	STAILQ_FOREACH(io, &remote->sent, link) {
 		if (io->parts && io->action != VOLUME_READ &&
 		    io->action != VOLUME_FLUSH)
-			remote->fence.raised_at = now_ns();
+			remote->fence->raised_at = now_ns();
 		io->progress = 0;
 		io->parts = 0;
 		io->result = 0;

@@ -37,7 +37,8 @@ static int remote_grow(struct volume *volume, uint64_t size,
 
 static void remote_free(struct remote *remote)
 {
-	fence_destroy(&remote->fence);
+	if (remote->fence)
+		fence_put(remote->fence);
 	courier_destroy(&remote->courier);
 	free(remote);
 }
@@ -80,8 +81,11 @@ struct volume *volume_open_remote(struct volume_config *config,
 	uuid_copy(remote->courier.volume.uuid, config->identity);
 	remote->wanted = *config;
 	STAILQ_INIT(&remote->sent);
-	fence_init(&remote->fence, config->remote.subsystem_nqn);
-	if (!thread_start(&remote->courier.thread, remote_run, remote, error))
+	remote->fence = fence_get(config->identity);
+	if (!remote->fence)
+		fail_memory(error);
+	else if (!thread_start(&remote->courier.thread, remote_run, remote,
+			       error))
 		return &remote->courier.volume;
 	remote_free(remote);
 	return NULL;
