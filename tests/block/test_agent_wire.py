@@ -179,7 +179,8 @@ def mutants(seeds, count):
     chance = random.Random(1)
     for _ in range(count):
         name, seed = chance.choice(seeds)
-        if not re.search(rb"::|\d\.\d+\.\d+\.\d", data := mutate(chance, seed)):
+        data = mutate(chance, seed)
+        if not re.search(rb"::|\d\.\d+\.\d+\.\d", data):
             yield name, data
 
 

@@ -122,8 +122,8 @@ static int read_tcp(struct job *job, const Sma__NvmfTcp__DeviceParameters *tcp)
 static int read_function(struct job *job, const struct device_kind *kind,
 			 uint32_t physical, uint32_t virtual)
 {
-	unsigned int slots = job->agent->config->bus_count * SLOTS_PER_BUS ?:
-				     AGENT_MAX_SLOTS;
+	unsigned int buses = job->agent->config->bus_count ?: AGENT_MAX_BUSES;
+	unsigned int slots = buses * SLOTS_PER_BUS;
 
 	if (virtual)
 		return fail(job->error, EINVAL,
