@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Callable, Iterator
 
-from .guest import Guest, Job, Machine, Port
+from .guest import Devices, Guest, Job, Machine, Port
 from .host import REPO, LabError, progress, require_packages
 from .initramfs import initramfs
 from .kernels import kernel_named
@@ -77,6 +77,17 @@ class Cluster:
             old.console.stem + "-again"))
         self.guests[name] = self._latest[name] = guest
         self.wait(lambda: guest.ready, BOOT_LIMIT, f"the {name} to boot")
+
+    def reset(self, guest: Guest) -> None:
+        """Reset a guest that has Devices, with no warning to its drivers."""
+        def resets() -> int:
+            return guest.console.read_bytes().count(b"sysrq: Resetting")
+
+        before = resets()
+        guest.start(b"fsfreeze --freeze /; echo b >/proc/sysrq-trigger")
+        self.wait(lambda: resets() > before, BOOT_LIMIT, "a reset")
+        guest.forget_boot()
+        self.wait(lambda: guest.ready, BOOT_LIMIT, f"the {guest.name} to boot")
 
     def _drop_unheard_frames(self) -> None:
         """A full wire would stall its sender, as no real link does."""
@@ -186,5 +197,37 @@ def boot(options: Options) -> Iterator[Cluster]:
         cluster = Cluster(guests)
         cluster.wait(lambda: all(guest.ready for guest in guests.values()),
                      BOOT_LIMIT, "both guests to boot")
+        yield cluster
+        cluster.check_kernels()
+
+
+@contextlib.contextmanager
+def boot_alone(devices: Devices, kernel_name: str = "6.12",
+               kvm: bool = False) -> Iterator[Cluster]:
+    """Only a client, with stock modules, for a target on this machine."""
+    require_packages("lab")
+    kernel = kernel_named(kernel_name)
+    images = kernel.image, initramfs(kernel), root_image()
+
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(
+            tempfile.TemporaryDirectory(prefix="slingstone-lab-")))
+        _write_guest_files(Options(transport="tcp"), folder / "lab")
+        (folder / "lab/modules/kernel").mkdir(parents=True)
+        for index in kernel.modules.glob("modules.*"):
+            shutil.copy(index, folder / "lab/modules")
+
+        progress(f"booting one guest: Linux {kernel.release}")
+        wire, _ = map(stack.enter_context, socket.socketpair())
+        guest = Guest("client", Machine(
+            *images, cpus=2, kvm=kvm, devices=devices,
+            ports=[Port(wire, _mac(ADDRESSES["client"]))],
+            folders={"lab": folder / "lab",
+                     "stock": kernel.modules / "kernel"}),
+            folder / "client.log")
+        stack.callback(guest.power_off)
+
+        cluster = Cluster({"client": guest})
+        cluster.wait(lambda: guest.ready, BOOT_LIMIT, "the guest to boot")
         yield cluster
         cluster.check_kernels()

@@ -1,6 +1,7 @@
 """One QEMU guest: its process, its kernel log and the agent inside it."""
 
 import base64
+import contextlib
 import ctypes
 import itertools
 import json
@@ -11,12 +12,14 @@ import subprocess
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any, Callable, Sequence
 
 from .host import LabError
 
 PR_SET_PDEATHSIG = 1
 SILENCE_LIMIT = 120  # seconds; the agent reports every two
+# Only KVM delivers x-pci-proxy-dev's interrupt; this polls at every tick.
+POLLED_INTERRUPTS = " irqpoll nolapic_timer nohz=off"
 KERNEL_TROUBLE = re.compile(
     r"WARNING:|BUG:|kernel BUG|Oops|Kernel panic|general protection fault"
     r"|blocked for more than|detected .*stall|UBSAN:|kmemleak: \d+ new")
@@ -36,6 +39,15 @@ class Port:
     mac: str
 
 
+@dataclass(frozen=True)
+class Devices:
+    """A target's sockets. Such a guest shares its memory, and can reboot."""
+
+    nvme: Sequence[Path] = ()
+    vhost: Sequence[Path] = ()
+    qemu_arguments: Sequence[str] = ()  # such as -qmp, to plug in more
+
+
 @dataclass
 class Machine:
     """What QEMU gives a guest."""
@@ -52,6 +64,7 @@ class Machine:
     share: Path | None = None
     window: Path | None = None  # a host file that appears as a PCI BAR
     nic_address: str = ""  # comes before the address of the guest's role
+    devices: Devices | None = None
 
 
 @dataclass
@@ -76,10 +89,34 @@ def _die_with_parent() -> None:
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
+def _connect(path: Path) -> socket.socket:
+    link = socket.socket(socket.AF_UNIX)
+    link.connect(str(path))
+    return link
+
+
+def _device_arguments(machine: Machine,
+                      nvme: list[socket.socket]) -> list[str]:
+    if not machine.devices:
+        return ["-no-reboot"]
+    command = [
+        "-object",
+        f"memory-backend-memfd,id=ram,share=on,size={machine.memory_mib}M",
+        "-machine", "memory-backend=ram"]
+    for link in nvme:
+        command += ["-device", f"x-pci-proxy-dev,fd={link.fileno()}"]
+    for index, path in enumerate(machine.devices.vhost):
+        command += [
+            "-chardev",
+            f"socket,id=vhost{index},path={_escaped(path)},reconnect=1",
+            "-device", f"vhost-user-blk-pci,chardev=vhost{index}"]
+    return [*command, *machine.devices.qemu_arguments]
+
+
 def _qemu_command(name: str, machine: Machine, console: Path,
                   agent: socket.socket) -> list[str]:
     command = [
-        "qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot",
+        "qemu-system-x86_64", "-nodefaults", "-display", "none",
         # The older chipset's interrupt routing takes minutes under KASAN.
         "-machine", "q35,sata=off,smbus=off",
         *(["-accel", "kvm", "-cpu", "host"] if machine.kvm else
@@ -90,7 +127,8 @@ def _qemu_command(name: str, machine: Machine, console: Path,
         # maxcpus: see start_other_cpus in guest/boot.
         "-append", "console=ttyS0 loglevel=5 panic=-1 mitigations=off "
         f"no_timer_check tsc=reliable maxcpus=1 LAB_GUEST={name} "
-        f"LAB_NIC_ADDRESS={machine.nic_address}",
+        f"LAB_NIC_ADDRESS={machine.nic_address}"
+        + (POLLED_INTERRUPTS if machine.devices and not machine.kvm else ""),
         "-chardev", f"file,id=console,path={_escaped(console)},append=on",
         "-serial", "chardev:console",
         "-chardev", f"socket,id=agent,fd={agent.fileno()}",
@@ -140,10 +178,14 @@ class Guest:
         self._heard = time.monotonic()
 
         self.agent, theirs = socket.socketpair()
-        with theirs, console.open("ab") as log:
+        with theirs, console.open("ab") as log, \
+                contextlib.ExitStack() as stack:
+            nvme = [stack.enter_context(_connect(path))
+                    for path in (machine.devices or Devices()).nvme]
             self._qemu = subprocess.Popen(
-                _qemu_command(name, machine, console, theirs),
-                pass_fds=[theirs.fileno(),
+                _qemu_command(name, machine, console, theirs)
+                + _device_arguments(machine, nvme),
+                pass_fds=[theirs.fileno(), *(link.fileno() for link in nvme),
                           *(port.wire.fileno() for port in machine.ports)],
                 stdin=subprocess.DEVNULL, stdout=log, stderr=log,
                 start_new_session=True, preexec_fn=_die_with_parent)
@@ -152,6 +194,14 @@ class Guest:
         self._qemu.kill()
         self._qemu.wait()
         self.agent.close()
+
+    def forget_boot(self) -> None:
+        """After a reset: the next agent to speak is a new one."""
+        with contextlib.suppress(BlockingIOError):
+            while self.agent.recv(1 << 20, socket.MSG_DONTWAIT):
+                pass
+        self._partial = b""
+        self.ready = False
 
     def start(self, script: bytes, sink: Sink | None = None,
               terminal: tuple[int, int] | None = None) -> Job:

@@ -1,0 +1,82 @@
+"""What the stand-ins for QEMU share: guest memory, and a device's socket."""
+
+import contextlib
+import mmap
+import os
+import select
+import socket
+import struct
+
+from nvme_peer import PATIENCE
+
+PAGE = 4096
+MIB = 1 << 20
+
+
+class Memory:
+    """Two regions of one file, which meet at SEAM, and a hole on each side."""
+
+    START, SEAM, END = 1 << 32, (1 << 32) + 16 * MIB, (1 << 32) + 48 * MIB
+    REGIONS = [(START, SEAM - START, 0), (SEAM, END - SEAM, SEAM - START)]
+
+    def __init__(self):
+        self.fd = os.memfd_create("guest")
+        os.ftruncate(self.fd, self.END - self.START)
+        self.bytes = mmap.mmap(self.fd, 0)
+        self.free = self.START
+
+    def take(self, size, alignment=PAGE):
+        address = -(-self.free // alignment) * alignment
+        self.free = address + size
+        assert self.free <= self.END
+        return address
+
+    def read(self, address, size):
+        return self.bytes[address - self.START:address - self.START + size]
+
+    def write(self, address, data):
+        at = address - self.START
+        self.bytes[at:at + len(data)] = data
+
+    def place(self, data, alignment=PAGE):
+        address = self.take(len(data), alignment)
+        self.write(address, data)
+        return address
+
+    def unpack(self, layout, address):
+        return struct.unpack(layout,
+                             self.read(address, struct.calcsize(layout)))
+
+    def store_index(self, address, value):
+        """In one store, which a slice's copy need not be."""
+        memoryview(self.bytes).cast("H")[(address - self.START) // 2] = value
+
+    def cut_off_at(self, address):
+        os.ftruncate(self.fd, address - self.START)
+
+
+def connect(path):
+    link = socket.socket(socket.AF_UNIX)
+    link.settimeout(PATIENCE)
+    link.connect(str(path))
+    return link
+
+
+def is_closed(link):
+    """Waits for an answer or the end."""
+    with contextlib.suppress(ConnectionResetError):
+        return not link.recv(1)
+    return True
+
+
+def await_signal(eventfd):
+    assert select.select([eventfd], [], [], PATIENCE)[0]
+    os.eventfd_read(eventfd)
+
+
+def is_signalled(eventfd):
+    return bool(select.select([eventfd], [], [], 0)[0])
+
+
+def open_files(target):
+    return len(os.listdir(f"/proc/{target.process.pid}/fd"))

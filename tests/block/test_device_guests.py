@@ -1,0 +1,121 @@
+"""Stock Linux drivers on the devices of a target that runs beside QEMU."""
+
+import functools
+import subprocess
+
+import pytest
+
+from labkit.cluster import boot_alone
+from labkit.guest import Devices
+from nvme_peer import NQN
+from programs import until
+from test_guests import FIO
+
+pytestmark = pytest.mark.long
+
+LOAD = f"""
+    set -e
+    until [[ -e /dev/shm/enough ]]; do
+        {FIO} --filename=/mnt/load --size=8M --rw=randwrite --iodepth=16 \\
+            --bsrange=4k-2M --randseed=$RANDOM --numjobs=2 \\
+            --offset_increment=8M >/dev/null
+    done
+    rm /dev/shm/enough""".encode()
+
+
+def await_writes(run, name):
+    run(f"""written() {{ awk '{{print $7}}' /sys/block/{name}/stat; }}
+        goal=$(($(written) + 8192))
+        until (($(written) > goal)); do sleep 0.1; done""")
+
+
+def end_load(cluster, load):
+    cluster.run(cluster.client, "touch /dev/shm/enough")
+    assert cluster.finish(load, 300) == 0, load.text
+
+
+def make_file_system(run, disk):
+    run(f"""mke2fs -q -t ext4 {disk}; mount {disk} /mnt
+        head -c 4M /dev/urandom >/mnt/kept; cd /mnt; sha256sum kept >sum
+        sync""")
+
+
+def check_after_reset(cluster, disk, name, prepare):
+    """The machine resets in the middle of its I/O."""
+    run = functools.partial(cluster.run, cluster.client)
+    cluster.client.start(LOAD)
+    await_writes(run, name)
+    cluster.reset(cluster.client)
+    run(f"""{prepare}; mount {disk} /mnt; cd /mnt; sha256sum -c sum
+        {FIO} --filename=/mnt/load --size=8M --rw=randwrite --bs=64k
+        fstrim /mnt; cd /; umount /mnt""")
+
+
+def check_image(path):
+    subprocess.run(["e2fsck", "-fn", path], check=True)
+
+
+def test_nvme_function(start, tmp_path, kernel):
+    target = start("--nqn", NQN, "--volume", "file:disk,size=128M",
+                   "--listen", "pci://nvme.sock")
+    probe = "modprobe nvme; until [[ -b /dev/nvme0n1 ]]; do sleep 0.1; done"
+    with boot_alone(Devices(nvme=[tmp_path / "nvme.sock"]), kernel) as cluster:
+        run = functools.partial(cluster.run, cluster.client)
+        run(probe)
+        assert run("cat /sys/class/nvme/nvme0/{transport,subsysnqn}") \
+            .split() == ["pcie", NQN]
+        make_file_system(run, "/dev/nvme0n1")
+
+        load = cluster.client.start(LOAD)
+        await_writes(run, "nvme0c0n1")
+        target.rpc("bdev_malloc_create", name="more", num_blocks=2048,
+                   block_size=4096)
+        target.rpc("nvmf_subsystem_add_ns", nqn=NQN,
+                   namespace={"bdev_name": "more"})
+        run(f"""until [[ -b /dev/nvme0n2 ]]; do sleep 0.1; done
+            {FIO} --filename=/dev/nvme0n2 --rw=write --bs=1M
+            blkdiscard -fz /dev/nvme0n2; cmp -n 8M /dev/nvme0n2 /dev/zero""")
+        target.rpc("nvmf_subsystem_remove_ns", nqn=NQN, nsid=2)
+        run("while [[ -e /dev/nvme0n2 ]]; do sleep 0.1; done")
+        run("nvme reset /dev/nvme0; nvme smart-log /dev/nvme0")
+        await_writes(run, "nvme0c0n1")
+        end_load(cluster, load)
+        assert "timeout" not in run("dmesg | grep nvme")
+
+        check_after_reset(cluster, "/dev/nvme0n1", "nvme0c0n1", probe)
+        run("rmmod nvme")
+        assert len(target.rpc("nvmf_subsystem_get_qpairs", nqn=NQN)) == 1
+    until(lambda: not target.rpc("nvmf_subsystem_get_controllers", nqn=NQN))
+    check_image(tmp_path / "disk")
+
+
+def test_vhost_user_blk(start, tmp_path, kernel):
+    target = start("--state", "state", "--cpus", "0-1")
+    with open(tmp_path / "disk", "wb") as disk:
+        disk.truncate(128 << 20)
+    target.rpc("bdev_aio_create", name="disk", filename="disk")
+    target.rpc("vhost_create_blk_controller", ctrlr="blk", dev_name="disk")
+    with boot_alone(Devices(vhost=[tmp_path / "blk"]), kernel) as cluster:
+        run = functools.partial(cluster.run, cluster.client)
+        assert run("cd /sys/block/vdb; ls mq; cat queue/write_cache serial") \
+            .split() == ["0", "1", "write", "back", "disk"]
+        run("""head -c 2M /dev/urandom >/dev/vdb; blkdiscard -fz /dev/vdb
+            cmp -n 2M /dev/vdb /dev/zero""")
+        make_file_system(run, "/dev/vdb")
+
+        load = cluster.client.start(LOAD)
+        for signal in "KILL", "TERM", "KILL", "KILL":
+            await_writes(run, "vdb")
+            target.kill() if signal == "KILL" else target.stop()
+            target = start("--state", "state", "--cpus", "0-1")
+        await_writes(run, "vdb")
+        end_load(cluster, load)
+
+        with open(tmp_path / "disk", "ab") as disk:
+            disk.truncate(256 << 20)
+        run(f"until (($(blockdev --getsize64 /dev/vdb) == {256 << 20}));"
+            " do sleep 0.1; done")
+        check_after_reset(cluster, "/dev/vdb", "vdb", ":")
+    until(lambda: not target.rpc("vhost_get_controllers")[0]["connected"])
+    target.rpc("vhost_delete_controller", ctrlr="blk")
+    check_image(tmp_path / "disk")
