@@ -80,3 +80,22 @@ def is_signalled(eventfd):
 
 def open_files(target):
     return len(os.listdir(f"/proc/{target.process.pid}/fd"))
+
+
+def unlock(target):
+    target.rpc("accel_crypto_key_create", name="key", key="12" * 16,
+               key2="34" * 16)
+
+
+def add_lockable_volume(target):
+    """After a restart, "slow" holds reads and writes until unlock()."""
+    with open(target.folder / "disk", "wb") as disk:
+        disk.truncate(MIB)
+    target.rpc("bdev_aio_create", name="disk", filename="disk")
+    unlock(target)
+    target.rpc("bdev_crypto_create", name="slow", base_bdev_name="disk",
+               key_name="key")
+
+
+def is_quiet(link):
+    return not select.select([link], [], [], 0.1)[0]
