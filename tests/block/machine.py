@@ -13,6 +13,15 @@ PAGE = 4096
 MIB = 1 << 20
 
 
+class Fd(int):
+    def __del__(self):
+        os.close(self)
+
+
+def eventfd():
+    return Fd(os.eventfd(0))
+
+
 class Memory:
     """Two regions of one file, which meet at SEAM, and a hole on each side."""
 
@@ -20,7 +29,7 @@ class Memory:
     REGIONS = [(START, SEAM - START, 0), (SEAM, END - SEAM, SEAM - START)]
 
     def __init__(self):
-        self.fd = os.memfd_create("guest")
+        self.fd = Fd(os.memfd_create("guest"))
         os.ftruncate(self.fd, self.END - self.START)
         self.bytes = mmap.mmap(self.fd, 0)
         self.free = self.START
@@ -69,13 +78,19 @@ def is_closed(link):
     return True
 
 
-def await_signal(eventfd):
-    assert select.select([eventfd], [], [], PATIENCE)[0]
-    os.eventfd_read(eventfd)
+def is_signalled(fd, seconds=0):
+    poll = select.poll()
+    poll.register(fd, select.POLLIN)
+    return bool(poll.poll(1000 * seconds))
 
 
-def is_signalled(eventfd):
-    return bool(select.select([eventfd], [], [], 0)[0])
+def await_signal(fd):
+    assert is_signalled(fd, PATIENCE)
+    os.eventfd_read(fd)
+
+
+def is_quiet(link):
+    return not is_signalled(link, 0.1)
 
 
 def open_files(target):
@@ -95,7 +110,3 @@ def add_lockable_volume(target):
     unlock(target)
     target.rpc("bdev_crypto_create", name="slow", base_bdev_name="disk",
                key_name="key")
-
-
-def is_quiet(link):
-    return not select.select([link], [], [], 0.1)[0]

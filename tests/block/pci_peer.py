@@ -1,10 +1,9 @@
 """QEMU's x-pci-proxy-dev and an NVMe driver, sharing no code with ours."""
 
-import os
 import socket
 import struct
 
-from machine import PAGE, Memory, await_signal, connect
+from machine import PAGE, Memory, await_signal, connect, eventfd
 from nvme_peer import CC, CSTS, IDENTIFY, READ, WRITE, blocks
 from programs import until
 
@@ -78,7 +77,7 @@ class Queue:
 class Machine:
     def __init__(self, path):
         self.link, self.memory = connect(path), Memory()
-        self.interrupt, self.resample = os.eventfd(0), os.eventfd(0)
+        self.interrupt, self.resample = eventfd(), eventfd()
         self.sync()
         self.send(SET_IRQFD, fds=[self.interrupt, self.resample])
         self.plug()

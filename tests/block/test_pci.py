@@ -93,7 +93,7 @@ def test_random_transfers_agree_with_a_model(target, machine):
                     == before[:4] + model[span] + before[-4:])
         else:
             model[span] = before[4:-4] if opcode == WRITE else bytes(length)
-    assert target.controller().io().read(0, 2048).data == model[:MIB]
+    assert target.controller().io().read(0, 2048) == model[:MIB]
 
     ranges = memory.place(struct.pack("<4xIQ", 2048, 0))
     assert not queues[0].run(n.DSM, 1, [0, 4], (ranges, 0))

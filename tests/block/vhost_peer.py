@@ -4,7 +4,7 @@ import os
 import socket
 import struct
 
-from machine import Memory, await_signal, connect
+from machine import Fd, Memory, await_signal, connect, eventfd
 
 (GET_FEATURES, SET_FEATURES, SET_OWNER, _, SET_MEM_TABLE, SET_LOG_BASE, _,
  SET_NUM, SET_ADDR, SET_BASE, GET_BASE, SET_KICK, SET_CALL, SET_ERR,
@@ -40,7 +40,7 @@ class Queue:
         self.descriptors = self.memory.take(16 * size)
         self.available = self.memory.take(6 + 2 * size)
         self.used = self.memory.take(6 + 8 * size)
-        self.kick, self.call, self.error = (os.eventfd(0) for _ in range(3))
+        self.kick, self.call, self.error = (eventfd() for _ in range(3))
         self.offered = self.seen = 0
         self.free = list(range(size))
         self.statuses, self.finished = {}, {}
@@ -150,7 +150,8 @@ class Monitor:
             "<III", kind, flags, len(payload)) + payload], fds)
 
     def answer(self, kind):
-        data, self.fds, _, _ = socket.recv_fds(self.link, 4096, 1)
+        data, fds, _, _ = socket.recv_fds(self.link, 4096, 1)
+        self.fds = list(map(Fd, fds))
         assert struct.unpack_from("<III", data) == (kind, 5, len(data) - 12)
         return data[12:]
 
@@ -175,7 +176,7 @@ class Monitor:
 
     def connect(self):
         """In QEMU's order."""
-        self.link, self.fence_fd = connect(self.path), os.eventfd(0)
+        self.link, self.fence_fd = connect(self.path), eventfd()
         self.features = self.number(GET_FEATURES) & ~self.without
         self.send(SET_PROTOCOL, self.ask(GET_PROTOCOL))
         self.notices, theirs = socket.socketpair()
