@@ -45,6 +45,7 @@ bench-block: programs
 	@bench/limits
 	@bench/packed
 	@bench/rings
+	@bench/vhost
 
 lint:
 	@tools/install-packages build lab lint

@@ -374,7 +374,7 @@ def test_the_methods_refuse_clearly_and_are_saved(start, target, path):
             ("has that socket", "b", "other", {"socket": str(path)}),
             ("in use", "b", "scratch", {}),
             ("no volume", "b", "absent", {}),
-            ("needs a name", "", "other", {}),
+            ("it is empty", "", "other", {}),
             ("cannot listen", "file", "other", {}),
             ("cannot listen", "rpc.sock", "other", {}),
             ("cannot listen", "absent/b", "other", {}),
