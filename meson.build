@@ -27,6 +27,7 @@ import('pkgconfig').generate(
   subdirs: '.')
 
 executable('slingstone', cli_sources, dependencies: everything, install: true)
+executable('vhost_load', 'bench/vhost_load.c', dependencies: everything, build_by_default: false)
 executable('packed_load', 'bench/packed_load.c',
   dependencies: everything, build_by_default: false)
 if libfabric.found()
