@@ -202,9 +202,13 @@ def boot(options: Options) -> Iterator[Cluster]:
 
 
 @contextlib.contextmanager
-def boot_alone(devices: Devices, kernel_name: str = "6.12",
+def boot_alone(devices: Devices, kernel_name: str = "6.12", cpus: int = 1,
                kvm: bool = False) -> Iterator[Cluster]:
-    """Only a client, with stock modules, for a target on this machine."""
+    """Only a client, with stock modules, for a target on this machine.
+
+    An NVMe function needs cpus=1: QEMU drops one processor's access to an
+    x-pci-proxy-dev while another's awaits its reply.
+    """
     require_packages("lab")
     kernel = kernel_named(kernel_name)
     images = kernel.image, initramfs(kernel), root_image()
@@ -220,7 +224,7 @@ def boot_alone(devices: Devices, kernel_name: str = "6.12",
         progress(f"booting one guest: Linux {kernel.release}")
         wire, _ = map(stack.enter_context, socket.socketpair())
         guest = Guest("client", Machine(
-            *images, cpus=2, kvm=kvm, devices=devices,
+            *images, cpus=cpus, kvm=kvm, devices=devices,
             ports=[Port(wire, _mac(ADDRESSES["client"]))],
             folders={"lab": folder / "lab",
                      "stock": kernel.modules / "kernel"}),

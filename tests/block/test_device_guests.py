@@ -95,7 +95,8 @@ def test_vhost_user_blk(start, tmp_path, kernel):
         disk.truncate(128 << 20)
     target.rpc("bdev_aio_create", name="disk", filename="disk")
     target.rpc("vhost_create_blk_controller", ctrlr="blk", dev_name="disk")
-    with boot_alone(Devices(vhost=[tmp_path / "blk"]), kernel) as cluster:
+    devices = Devices(vhost=[tmp_path / "blk"])
+    with boot_alone(devices, kernel, cpus=2) as cluster:
         run = functools.partial(cluster.run, cluster.client)
         assert run("cd /sys/block/vdb; ls mq; cat queue/write_cache serial") \
             .split() == ["0", "1", "write", "back", "disk"]
