@@ -162,7 +162,7 @@ static void identify_uuid(struct slingstone_device *device,
 }
 
 int host_list_namespaces(struct slingstone_device *device, uint32_t after,
-			 uint32_t ids[NVME_PAGE / sizeof(uint32_t)])
+			 uint32_t ids[HOST_LIST_LENGTH])
 {
 	return identify(device, NVME_IDENTIFY_ACTIVE_LIST, after, ids);
 }
@@ -170,7 +170,7 @@ int host_list_namespaces(struct slingstone_device *device, uint32_t after,
 int host_choose_namespace(struct slingstone_device *device, uint32_t id)
 {
 	struct slingstone_info *info = &device->info;
-	uint32_t active[NVME_PAGE / sizeof(uint32_t)];
+	uint32_t active[HOST_LIST_LENGTH];
 	struct nvme_namespace_data data;
 	unsigned int format, shift;
 

@@ -12,6 +12,7 @@
 
 #define HOST_CONNECT_PATIENCE_MS 10000
 #define HOST_INTERRUPT_MS 50
+#define HOST_LIST_LENGTH (NVME_PAGE / sizeof(uint32_t))
 
 /* Where to connect, and as whom. */
 struct host_config {
@@ -138,7 +139,7 @@ void host_choose_name(struct host_config *config);
  */
 int host_enable(struct slingstone_device *device);
 int host_list_namespaces(struct slingstone_device *device, uint32_t after,
-			 uint32_t ids[NVME_PAGE / sizeof(uint32_t)]);
+			 uint32_t ids[HOST_LIST_LENGTH]);
 /* Fills in the device's info. 0 stands for the first namespace. */
 int host_choose_namespace(struct slingstone_device *device, uint32_t id);
 int host_start_io(struct slingstone_device *device);

@@ -129,7 +129,7 @@ void courier_finish(struct courier *courier, struct volume_io *io, int result)
 	volume_finish_later(io, result);
 }
 
-static int flush(struct volume *volume, struct error *error)
+static int last_flush(struct volume *volume, struct error *error)
 {
 	struct volume_io io = { VOLUME_FLUSH, .loop = loop_create(error) };
 	int result;
@@ -147,7 +147,7 @@ static int flush(struct volume *volume, struct error *error)
 int courier_stop(struct courier *courier, struct error *error)
 {
 	int result = courier->writes > courier->flushed_writes ?
-			     flush(&courier->volume, error) :
+			     last_flush(&courier->volume, error) :
 			     0;
 
 	courier->closing = true;

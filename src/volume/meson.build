@@ -11,6 +11,8 @@ target_sources += files(
   'spec.c', 'volume.c')
 
 target_sources += files('crypto/key.c')
+# Binding a symbol lazily saves the vector registers, with any key, on the stack.
+target_needs += declare_dependency(link_args: '-Wl,-z,now')
 libcrypto = dependency('libcrypto', version: '>= 1.1.1', required: get_option('crypto'))
 if libcrypto.found()
   target_needs += libcrypto

@@ -294,7 +294,7 @@ int volume_parse(const char *text, struct volume_stack *stack,
 	if (!rest)
 		return fail(
 			error, EINVAL,
-			"a volume is mem:SIZE, null:SIZE, file:PATH, packed:PATH, tcp://HOST/NQN or rbd:POOL/IMAGE");
+			"a volume is mem:SIZE, null:SIZE, file:PATH or packed:PATH, or on the network tcp://HOST/NQN or rbd:POOL/IMAGE");
 	for (; kinds[count - 1] == VOLUME_PACKED; count++) {
 		const char *inner;
 

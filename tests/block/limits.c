@@ -37,7 +37,7 @@ static void check_rate(enum volume_limit limit, uint64_t per_second,
 		if (ready > now)
 			now = ready + random_below(lateness + 1);
 		/* Never ahead of the limit, and lateness does not add up. */
-		CHECK((unsigned __int128)passed * NS_PER_S / per_second ==
+		CHECK((__uint128_t)passed * NS_PER_S / per_second ==
 		      ready - START);
 		limiter_charge(&limiter, write, bytes, now);
 		passed += limit >= LIMIT_READ_BYTES ? bytes : 1;

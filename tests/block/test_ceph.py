@@ -66,8 +66,8 @@ class Ceph:
                               check=True, timeout=300).stdout
 
     def daemon(self, program, name):
-        process = subprocess.Popen([program, "-c", self.conf, "-f", "-i", name],
-                                   cwd=self.folder)
+        process = subprocess.Popen(
+            [program, "-c", self.conf, "-f", "-i", name], cwd=self.folder)
         self.stack.callback(process.wait)
         self.stack.callback(process.kill)
         return process
@@ -104,8 +104,9 @@ def test_the_program_starts_without_librbd():
 
 def test_a_key_is_kept_out_of_the_configuration(node):
     with pytest.raises(RpcError, match="a key would be saved"):
-        node("front").rpc("bdev_rbd_create", pool_name="pool", rbd_name="image",
-                          config={"key": "secret", "mon_host": "127.0.0.1:1"})
+        node("front").rpc(
+            "bdev_rbd_create", pool_name="pool", rbd_name="image",
+            config={"key": "secret", "mon_host": "127.0.0.1:1"})
 
 
 @pytest.mark.long
@@ -179,7 +180,8 @@ def test_a_stalled_cluster(node, ceph, image):
     with paused(ceph.osd):
         assert queue.call(nvme.WRITE, 1, blocks(0, 1), b"b" * 512
                           ).status == WRITE_FAULT
-    until(lambda: not queue.call(nvme.WRITE, 1, blocks(0, 1), b"c" * 512).status)
+    until(lambda: not queue.call(nvme.WRITE, 1, blocks(0, 1),
+                                 b"c" * 512).status)
     assert queue.read(0, 1) == b"c" * 512
     with paused(ceph.osd), paused(ceph.monitor):
         start_write(queue, 1, b"d" * 512)

@@ -228,6 +228,21 @@ def test_a_target_with_small_transfers_and_few_commands(node, back, relay):
     front.stop()
 
 
+def test_discovery_follows_a_referral(node, relay):
+    def refer(data):
+        data = bytearray(data)
+        entry = data.find(BACK.encode()) - 256
+        if entry >= 0:
+            data[entry + 2] = 1
+            edits.append(entry)
+        return data
+
+    edits, relay.edit = [], refer
+    node("front").rpc("bdev_nvme_create", identity=UUID,
+                      discovery=[path(relay.port)])
+    assert edits
+
+
 def test_attaching_again_waits_for_old_writes_too(node, relay):
     front, queue = chain(node, relay.port)
     relay.cut_at = b"old!" * 128
@@ -235,7 +250,8 @@ def test_attaching_again_waits_for_old_writes_too(node, relay):
     until(lambda: relay.held)
     front.rpc("nvmf_subsystem_remove_ns", nqn=NQN, nsid=1)
     front.rpc("bdev_nvme_delete", name="nvme0")
-    front.rpc("bdev_nvme_create", name="again", **path(relay.port, subnqn=BACK))
+    front.rpc("bdev_nvme_create", name="again",
+              **path(relay.port, subnqn=BACK))
     until(lambda: "again is reconnecting: writes from the last" in front.log)
     for end in relay.stranded:
         end.close()
@@ -316,13 +332,15 @@ def test_a_restart_needs_no_back_end(node, back):
     back.rpc("bdev_resize", name="file0", new_size=8)
     until(lambda: volume(front, "nvme0")["num_blocks"] == 16384)
     before = front.configuration()
-    saved = json.loads((front.folder / "state/config.json").read_text())
+    state = front.folder / "state/config.json"
+    saved = json.loads(state.read_text())
     front.kill()
     back.stop()
-    assert "Connection refused" in refusal("serve", *offer(NQN, uri(back.port)))
+    assert "Connection refused" in refusal("serve",
+                                           *offer(NQN, uri(back.port)))
     front = node("front", *STATE)
     assert front.configuration() == before
-    assert json.loads((front.folder / "state/config.json").read_text()) == saved
+    assert json.loads(state.read_text()) == saved
     queue = front.controller().io()
     write = start_write(queue, 16383, b"z" * 512)
     node("back", *STATE)

@@ -14,8 +14,8 @@ static int check(struct error *error, int result, const char *what,
 		    strerror(-result));
 }
 
-static int set(struct rbd *rbd, const char *name, const char *value,
-	       struct error *error)
+static int set_option(struct rbd *rbd, const char *name, const char *value,
+		      struct error *error)
 {
 	return check(error, ceph.rados_conf_set(rbd->cluster, name, value),
 		     "set Ceph's option", name);
@@ -32,15 +32,15 @@ static int configure(struct rbd *rbd, struct error *error)
 	    check(error, ceph.rados_conf_read_file(rbd->cluster, file), "read",
 		  file ?: "ceph.conf"))
 		return error->code;
-	if (set(rbd, "client_mount_timeout", "10", error))
+	if (set_option(rbd, "client_mount_timeout", "10", error))
 		return error->code;
 	while (rbd_next_setting(&rest, &name, &value)) {
-		if (set(rbd, name, value, error))
+		if (set_option(rbd, name, value, error))
 			return error->code;
 	}
 	/* A completed write must outlive us, and starting one may not block. */
-	return set(rbd, "rbd_cache", "false", error) ?:
-		       set(rbd, "rbd_non_blocking_aio", "true", error);
+	return set_option(rbd, "rbd_cache", "false", error) ?:
+		       set_option(rbd, "rbd_non_blocking_aio", "true", error);
 }
 
 static int reach(struct rbd *rbd, struct error *error)
@@ -65,7 +65,8 @@ static int reach(struct rbd *rbd, struct error *error)
 }
 
 /* A name may pass to another image, but an ID does not. */
-static int identify(struct rbd *rbd, uuid_t identity, struct error *error)
+static int derive_identity(struct rbd *rbd, uuid_t identity,
+			   struct error *error)
 {
 	char cluster[64] = "", image[128] = "", whole[256];
 	const char *name = rbd->wanted.rbd.image;
@@ -91,7 +92,7 @@ static int recognise(struct rbd *rbd, struct error *error)
 	uuid_t identity;
 	uint64_t size;
 
-	if (identify(rbd, identity, error) ||
+	if (derive_identity(rbd, identity, error) ||
 	    check(error, ceph.rbd_get_size(rbd->image, &size), "measure", name))
 		return error->code;
 	if (!uuid_is_null(wanted->identity) &&

@@ -14,23 +14,26 @@ struct ceph_library ceph;
 static struct error load_error;
 static atomic_int strays;
 
-static bool find(void *library, void *pointer, const char *name)
-{
-	void *function = dlsym(library, name);
-
-	memcpy(pointer, &function, sizeof(function));
-	return function;
-}
-
-#define FIND(name) found = found && find(library, &ceph.name, #name);
+#define FIND(name) (ceph.name = dlsym(library, #name))
 
 static void open_library(void)
 {
 	/* It brings librados with it. */
 	void *library = dlopen("librbd.so.1", RTLD_NOW);
-	bool found = library;
+	bool found = library && FIND(rados_create) &&
+		     FIND(rados_conf_read_file) && FIND(rados_conf_set) &&
+		     FIND(rados_connect) && FIND(rados_cluster_fsid) &&
+		     FIND(rados_shutdown) && FIND(rados_ioctx_create) &&
+		     FIND(rados_ioctx_get_id) && FIND(rados_ioctx_destroy) &&
+		     FIND(rbd_open) && FIND(rbd_open_read_only) &&
+		     FIND(rbd_close) && FIND(rbd_get_id) &&
+		     FIND(rbd_get_size) && FIND(rbd_resize2) &&
+		     FIND(rbd_aio_create_completion) &&
+		     FIND(rbd_aio_get_return_value) && FIND(rbd_aio_release) &&
+		     FIND(rbd_aio_read) && FIND(rbd_aio_write) &&
+		     FIND(rbd_aio_write_zeroes) && FIND(rbd_aio_discard) &&
+		     FIND(rbd_aio_flush);
 
-	CEPH_FUNCTIONS(FIND)
 	if (!found)
 		fail(&load_error, ELIBACC, "cannot load librbd: %s", dlerror());
 }

@@ -7,23 +7,32 @@
 
 #include "base/error.h"
 
-/* clang-format off */
-#define CEPH_FUNCTIONS(each) \
-	each(rados_create) each(rados_conf_read_file) each(rados_conf_set) \
-	each(rados_connect) each(rados_cluster_fsid) each(rados_shutdown) \
-	each(rados_ioctx_create) each(rados_ioctx_get_id) \
-	each(rados_ioctx_destroy) \
-	each(rbd_open) each(rbd_open_read_only) each(rbd_close) \
-	each(rbd_get_id) each(rbd_get_size) each(rbd_resize2) \
-	each(rbd_aio_create_completion) each(rbd_aio_get_return_value) \
-	each(rbd_aio_release) each(rbd_aio_read) each(rbd_aio_write) \
-	each(rbd_aio_write_zeroes) each(rbd_aio_discard) each(rbd_aio_flush)
-/* clang-format on */
-
-#define CEPH_POINTER(name) typeof(name) *name;
+#define CEPH_POINTER(name) typeof(name) *name
 
 extern struct ceph_library {
-	CEPH_FUNCTIONS(CEPH_POINTER)
+	CEPH_POINTER(rados_create);
+	CEPH_POINTER(rados_conf_read_file);
+	CEPH_POINTER(rados_conf_set);
+	CEPH_POINTER(rados_connect);
+	CEPH_POINTER(rados_cluster_fsid);
+	CEPH_POINTER(rados_shutdown);
+	CEPH_POINTER(rados_ioctx_create);
+	CEPH_POINTER(rados_ioctx_get_id);
+	CEPH_POINTER(rados_ioctx_destroy);
+	CEPH_POINTER(rbd_open);
+	CEPH_POINTER(rbd_open_read_only);
+	CEPH_POINTER(rbd_close);
+	CEPH_POINTER(rbd_get_id);
+	CEPH_POINTER(rbd_get_size);
+	CEPH_POINTER(rbd_resize2);
+	CEPH_POINTER(rbd_aio_create_completion);
+	CEPH_POINTER(rbd_aio_get_return_value);
+	CEPH_POINTER(rbd_aio_release);
+	CEPH_POINTER(rbd_aio_read);
+	CEPH_POINTER(rbd_aio_write);
+	CEPH_POINTER(rbd_aio_write_zeroes);
+	CEPH_POINTER(rbd_aio_discard);
+	CEPH_POINTER(rbd_aio_flush);
 } ceph;
 
 int ceph_load(struct error *error);

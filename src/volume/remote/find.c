@@ -6,7 +6,6 @@
 #include "base/parse.h"
 #include "volume/remote/internal.h"
 
-#define LIST_LENGTH (NVME_PAGE / sizeof(uint32_t))
 #define MOST_LISTED 1024
 
 void search_begin(struct search *search, struct volume_config *wanted,
@@ -79,24 +78,25 @@ struct slingstone_device *search_connect(struct search *search,
 }
 
 /* Visits the namespaces that can be read, until @visit returns other than 0. */
-static int for_each_namespace(struct slingstone_device *device,
-			      int (*visit)(struct slingstone_device *, void *),
-			      void *context)
+static int visit_namespaces(struct slingstone_device *device,
+			    int (*visit)(struct slingstone_device *, void *),
+			    void *context)
 {
-	uint32_t ids[LIST_LENGTH], last = 0;
+	uint32_t ids[HOST_LIST_LENGTH], last = 0;
 	int result = 0;
 	size_t i;
 
 	do {
 		if (host_list_namespaces(device, last, ids))
 			return device->error.code;
-		for (i = 0; !result && i < LIST_LENGTH && ids[i] > last; i++) {
+		for (i = 0; !result && i < HOST_LIST_LENGTH && ids[i] > last;
+		     i++) {
 			last = ids[i];
 			result = host_choose_namespace(device, last) ?
 					 device->admin.broken.code :
 					 visit(device, context);
 		}
-	} while (!result && i == LIST_LENGTH);
+	} while (!result && i == HOST_LIST_LENGTH);
 	return result;
 }
 
@@ -117,7 +117,7 @@ static int choose(struct slingstone_device *device,
 	if (id && !host_choose_namespace(device, id) &&
 	    has_identity(device, wanted->identity))
 		return 1;
-	return for_each_namespace(device, has_identity, wanted->identity);
+	return visit_namespaces(device, has_identity, wanted->identity);
 }
 
 void search_subsystem(struct search *search, const struct address *address,
@@ -323,7 +323,7 @@ int remote_list(const struct volume_config *config, unsigned int timeout_ms,
 	search_begin(&search, &model, timeout_ms, ran_out, &patience);
 	device = search_connect(&search, &remote->address,
 				remote->subsystem_nqn);
-	if (device && for_each_namespace(device, add_to_listing, &listing))
+	if (device && visit_namespaces(device, add_to_listing, &listing))
 		search_note(&search, &remote->address, &device->error);
 	slingstone_close(device);
 	*error = search.problem;
