@@ -80,6 +80,7 @@ static int create_remote(struct call *call)
 			OPTIONAL("controller", TEXT, remote->controller),
 			OPTIONAL("nsid", NUMBER, remote->namespace_id),
 			OPTIONAL("identity", HEX, config.identity),
+			OPTIONAL("first_identity", HEX, remote->first_identity),
 			OPTIONAL("num_blocks", NUMBER, blocks)) ||
 	    settle_address(call->params, &remote->address, call->error) ||
 	    read_endpoints(call, remote) || set_blocks(call, &config, blocks))
@@ -100,6 +101,7 @@ const char *describe_remote(struct json_object *params,
 	put_text(params, "subnqn", remote->subsystem_nqn);
 	put_text(params, "hostnqn", remote->host_nqn);
 	put_text_if_any(params, "controller", remote->controller);
+	put_uuid(params, "first_identity", remote->first_identity);
 	put_number(params, "nsid", remote->namespace_id);
 	put_flag(params, "hdgst", remote->header_digest);
 	put_flag(params, "ddgst", remote->data_digest);

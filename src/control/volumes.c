@@ -109,12 +109,12 @@ static int check_new(struct control *control,
 static int check_identity(struct control *control, const struct volume *volume,
 			  struct error *error)
 {
-	const uint8_t *identity = volume->config.identity;
+	const uint8_t *identity = volume_storage_id(&volume->config);
 	struct volume *other;
 
 	TAILQ_FOREACH(other, &control->volumes, link) {
 		if (!uuid_is_null(identity) &&
-		    !uuid_compare(other->config.identity, identity))
+		    !uuid_compare(volume_storage_id(&other->config), identity))
 			return fail(error, EEXIST,
 				    "that storage is in use as the volume %s",
 				    other->config.name);

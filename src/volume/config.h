@@ -58,6 +58,7 @@ struct remote_config {
 	unsigned int discovery_count;
 	char subsystem_nqn[NVME_NQN_FIELD], host_nqn[NVME_NQN_FIELD];
 	uint32_t namespace_id; /* chooses one only while there is no identity */
+	uuid_t first_identity; /* of several, the one that libslingstone gives */
 	bool header_digest, data_digest;
 	uint32_t reconnect_delay_s;
 };

@@ -136,6 +136,9 @@ static int last_flush(struct volume *volume, struct error *error)
 
 	if (!io.loop)
 		return error->code;
+	/* An earlier drain was for the hosts' I/O, and may have run out. */
+	if (!volume->last_drain)
+		courier_drain(volume, 0);
 	courier_drain(volume, CLOSE_GRACE_MS);
 	result = volume_run(volume, &io);
 	loop_destroy(io.loop);

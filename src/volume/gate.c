@@ -20,7 +20,8 @@ struct gate {
 	struct limiter limiter;
 	struct volume_io_list lines[2]; /* by is_write() */
 	uint64_t shut_wait_ns;
-	bool draining, stopping;
+	uint64_t drained_at; /* 0 unless it is draining */
+	bool stopping;
 };
 
 static bool is_write(const struct volume_io *io)
@@ -30,10 +31,12 @@ static bool is_write(const struct volume_io *io)
 
 static uint64_t ready_at(const struct gate *gate, const struct volume_io *io)
 {
-	if (gate->draining)
-		return 0;
+	/* Not at once: at shutdown, hosts are to be cut off first. */
 	if (gate->shut_wait_ns)
-		return io->since + gate->shut_wait_ns;
+		return MIN(io->since + gate->shut_wait_ns,
+			   gate->drained_at ?: UINT64_MAX);
+	if (gate->drained_at)
+		return 0;
 	return limiter_ready_at(&gate->limiter, is_write(io));
 }
 
@@ -41,7 +44,7 @@ static void charge(struct gate *gate, const struct volume_io *io, uint64_t now)
 {
 	bool has_data = io->action == VOLUME_READ || io->action == VOLUME_WRITE;
 
-	if (!gate->draining)
+	if (!gate->drained_at)
 		limiter_charge(&gate->limiter, is_write(io),
 			       has_data ? io->length : 0, now);
 }
@@ -161,10 +164,10 @@ void gate_shut(struct gate *gate, uint64_t wait_ns)
 	announce_and_unlock(gate);
 }
 
-void gate_drain(struct gate *gate, bool draining)
+void gate_drain(struct gate *gate, unsigned int grace_ms)
 {
 	pthread_mutex_lock(&gate->lock);
-	gate->draining = draining;
+	gate->drained_at = grace_ms ? now_ns() + grace_ms * NS_PER_MS : 0;
 	announce_and_unlock(gate);
 }
 

@@ -14,7 +14,7 @@ void gate_destroy(struct gate *gate);
 void gate_set_limits(struct gate *gate, const struct volume_limits *limits);
 /* I/O that finds it shut for @wait_ns fails with -ENOKEY. 0 opens it. */
 void gate_shut(struct gate *gate, uint64_t wait_ns);
-/* Lifts the limits, and ends the wait at a shut gate. */
-void gate_drain(struct gate *gate, bool draining);
+/* Lifts the limits, and ends the wait at a shut gate in @grace_ms. 0 undoes it. */
+void gate_drain(struct gate *gate, unsigned int grace_ms);
 
 #endif

@@ -228,8 +228,7 @@ static void derive_base(struct volume_config *base, struct volume_config *above)
 	above->caching = VOLUME_CACHING_AUTO;
 	if (base->kind == VOLUME_PACKED)
 		base->size = above->size;
-	else if (above->size && !above->read_only &&
-		 base->kind != VOLUME_REMOTE && base->kind != VOLUME_RBD)
+	else if (above->size && !above->read_only)
 		base->size = PACKED_FIRST_SIZE;
 	base->keep_length = base->kind == VOLUME_FILE;
 }

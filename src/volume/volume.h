@@ -126,7 +126,7 @@ int volume_prepare_limits(struct volume *volume,
 /* Puts volume->config.limits into effect. */
 void volume_apply_limits(struct volume *volume);
 /*
- * Between these two, which do not block, I/O waits for no limit or key, and for
+ * Between these two, which do not block, I/O waits for no limit, and for a key or
  * storage on the network only @grace_ms more. For whoever must wait for a
  * volume's I/O to end.
  */
@@ -148,6 +148,16 @@ static inline const char *volume_label(const struct volume_config *config)
 static inline bool volume_is_read_only(const struct volume *volume)
 {
 	return volume->config.read_only || volume->frozen;
+}
+
+/* The same for one disk on the network, by whichever name it was found. */
+static inline const uint8_t *
+volume_storage_id(const struct volume_config *config)
+{
+	if (config->kind == VOLUME_REMOTE &&
+	    !uuid_is_null(config->remote.first_identity))
+		return config->remote.first_identity;
+	return config->identity;
 }
 
 static inline bool volume_has_limits(const struct volume_limits *limits)

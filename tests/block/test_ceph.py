@@ -174,6 +174,13 @@ def test_another_image_of_the_same_name_is_not_served(node, ceph, image):
 
 
 @pytest.mark.long
+def test_an_image_that_insists_on_a_cache_is_refused(ceph, image):
+    ceph("rbd", "config", "image", "set", image, "rbd_cache", "true")
+    assert "sets rbd_cache" in refusal(
+        "serve", *offer(NQN, f"rbd:{image},conf={ceph.conf}"))
+
+
+@pytest.mark.long
 def test_a_stalled_cluster(node, ceph, image):
     target, queue = serve(node, ceph, image, ",wait=5")
     queue.write(0, b"a" * 512)

@@ -141,6 +141,16 @@ def test_a_key_file_is_read_again(serve, start, tmp_path):
                       ).status == READ_ERROR
 
 
+@pytest.mark.long
+def test_shutdown_cuts_off_a_host_that_waits_for_the_key(serve, start):
+    encrypted(serve).stop()
+    target = start(*STATE)
+    queue = target.controller().io()
+    start_write(queue, 0, b"a" * 512)
+    target.stop()
+    assert queue.closed()  # with no error, so that it will try again
+
+
 def test_it_follows_its_base(serve):
     target = encrypted(serve)
     with pytest.raises(RpcError, match="enlarge the volume under it, base"):

@@ -8,8 +8,8 @@ import threading
 import pytest
 
 import nvme_peer as nvme
-from chains import (BACK, READ_ERROR, STATE, UUID, WRITE_FAULT, contents,
-                    exercise, export, node, offer, paused, start_write, volume)
+from chains import (BACK, READ_ERROR, STATE, UUID, WRITE_FAULT, exercise,
+                    export, node, offer, paused, start_write, volume)
 from nvme_peer import HOST, NQN, blocks
 from programs import RpcError, refusal, until
 
@@ -118,6 +118,10 @@ def test_discovery_finds_a_volume_and_follows_it(node, back):
                     "identity": OTHER_UUID, "discovery": [live], **params})
         export(front, front.rpc("bdev_nvme_create", identity=OTHER_UUID,
                                 discovery=[dead, live]))
+        with pytest.raises(RpcError, match="in use as the volume nvme0"):
+            front.rpc("bdev_nvme_create", subnqn=nqn, **path(
+                back.rpc("nvmf_subsystem_get_listeners",
+                         nqn=nqn)[0]["address"]["trsvcid"]))
         queue = front.controller().io()
         queue.write(0, b"a" * 512)
         [old] = back.rpc("nvmf_subsystem_get_listeners", nqn=nqn)
@@ -250,7 +254,7 @@ def test_attaching_again_waits_for_old_writes_too(node, relay):
     until(lambda: relay.held)
     front.rpc("nvmf_subsystem_remove_ns", nqn=NQN, nsid=1)
     front.rpc("bdev_nvme_delete", name="nvme0")
-    front.rpc("bdev_nvme_create", name="again",
+    front.rpc("bdev_nvme_create", name="again", hostnqn=OTHER,
               **path(relay.port, subnqn=BACK))
     until(lambda: "again is reconnecting: writes from the last" in front.log)
     for end in relay.stranded:
@@ -348,10 +352,7 @@ def test_a_restart_needs_no_back_end(node, back):
     assert queue.read(0, 1) == b"a" * 512
 
 
-def test_a_packed_volume_on_a_remote_one(node):
-    back = node("back", *offer(BACK, "mem:64M"))
-    arguments = offer(NQN, f"packed:{uri(back.port)},size=4M")
-    front = node("front", *arguments)
-    model = exercise(front.controller().io(), SIZE, rounds=2)
-    front.stop()
-    assert contents(node("front", *arguments).controller().io(), SIZE) == model
+def test_a_packed_volume_cannot_lie_on_it(back):
+    assert "cannot lie on" in refusal(
+        "serve", *offer(NQN, f"packed:{uri(back.port)},size=4M"))
+    assert (back.folder / "disk").read_bytes() == bytes(SIZE)

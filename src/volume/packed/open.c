@@ -261,10 +261,14 @@ struct volume *packed_open_unattended(struct volume_config *config,
 		     base->config.name);
 		return NULL;
 	}
-	/* It could not be opened again at a restart, before the key is there. */
-	if (base->config.kind == VOLUME_CRYPTO) {
+	/*
+	 * It must be readable at a restart, and a Flush of it must cover every
+	 * earlier write, which after a reconnection it need not.
+	 */
+	if (base->config.kind == VOLUME_CRYPTO ||
+	    !uuid_is_null(base->config.identity)) {
 		fail(error, EINVAL,
-		     "a packed volume cannot lie on an encrypted one");
+		     "a packed volume cannot lie on an encrypted, remote or Ceph one");
 		return NULL;
 	}
 	config->read_only |= volume_is_read_only(base);

@@ -5,6 +5,8 @@
 
 #include "volume/rbd/internal.h"
 
+#define MOST_OPTIONS 1024
+
 static int check(struct error *error, int result, const char *what,
 		 const char *name)
 {
@@ -106,9 +108,34 @@ static int recognise(struct rbd *rbd, struct error *error)
 	return 0;
 }
 
+/* A setting of the pool or the image outranks ours. */
+static int check_uncached(struct rbd *rbd, struct error *error)
+{
+	rbd_config_option_t options[MOST_OPTIONS];
+	const char *name = rbd->wanted.rbd.image;
+	int count = MOST_OPTIONS;
+	bool cached = false;
+
+	if (check(error,
+		  ceph.rbd_config_image_list(rbd->image, options, &count),
+		  "read the settings of", name))
+		return error->code;
+	for (int i = 0; i < count; i++)
+		cached |= !strcmp(options[i].name, "rbd_cache") &&
+			  strcmp(options[i].value, "false");
+	ceph.rbd_config_image_list_cleanup(options, count);
+	if (cached && !rbd->wanted.read_only)
+		return fail(
+			error, EINVAL,
+			"%s or its pool sets rbd_cache, which could lose completed writes; remove that with rbd config",
+			name);
+	return 0;
+}
+
 int image_open(struct rbd *rbd, struct error *error)
 {
-	if (!reach(rbd, error) && !recognise(rbd, error))
+	if (!reach(rbd, error) && !check_uncached(rbd, error) &&
+	    !recognise(rbd, error))
 		return 0;
 	image_close(rbd);
 	return error->code;

@@ -26,7 +26,8 @@ static void open_library(void)
 		     FIND(rados_shutdown) && FIND(rados_ioctx_create) &&
 		     FIND(rados_ioctx_get_id) && FIND(rados_ioctx_destroy) &&
 		     FIND(rbd_open) && FIND(rbd_open_read_only) &&
-		     FIND(rbd_close) && FIND(rbd_get_id) &&
+		     FIND(rbd_close) && FIND(rbd_config_image_list) &&
+		     FIND(rbd_config_image_list_cleanup) && FIND(rbd_get_id) &&
 		     FIND(rbd_get_size) && FIND(rbd_resize2) &&
 		     FIND(rbd_aio_create_completion) &&
 		     FIND(rbd_aio_get_return_value) && FIND(rbd_aio_release) &&

@@ -22,6 +22,8 @@ extern struct ceph_library {
 	CEPH_POINTER(rbd_open);
 	CEPH_POINTER(rbd_open_read_only);
 	CEPH_POINTER(rbd_close);
+	CEPH_POINTER(rbd_config_image_list);
+	CEPH_POINTER(rbd_config_image_list_cleanup);
 	CEPH_POINTER(rbd_get_id);
 	CEPH_POINTER(rbd_get_size);
 	CEPH_POINTER(rbd_resize2);

@@ -107,6 +107,7 @@ static bool has_ended(struct fence *fence, struct search *search)
 	probe = search_new_device(search, &fence->address, fence->nqn);
 	if (!probe)
 		return false;
+	memcpy(probe->config.host_nqn, fence->host_nqn, NVME_NQN_FIELD);
 	uuid_copy(probe->config.host_id, fence->host_id);
 	gone = host_controller_is_gone(probe, fence->controller_id) > 0;
 	slingstone_close(probe);
@@ -128,6 +129,7 @@ int fence_pass(struct fence *fence, struct search *search, struct error *error)
 	fence->controller_id = device->controller_id;
 	fence->gone = false;
 	pthread_mutex_unlock(&fences_lock);
+	memcpy(fence->host_nqn, device->config.host_nqn, NVME_NQN_FIELD);
 	uuid_copy(fence->host_id, device->config.host_id);
 	fence->raised_at = 0;
 	fence->refused = false;

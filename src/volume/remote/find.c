@@ -161,6 +161,7 @@ static int describe(struct volume_config *config,
 			    info->namespace_id);
 	if (uuid_is_null(config->identity))
 		uuid_copy(config->identity, info->uuid);
+	uuid_copy(config->remote.first_identity, info->uuid);
 	config->size = info->bytes;
 	config->block_size = info->block_size;
 	config->read_only |= info->read_only;
@@ -282,7 +283,8 @@ int remote_find(struct volume_config *config, unsigned int timeout_ms,
 	if (result == -ENOENT && *config->remote.subsystem_nqn)
 		explain_absence(&search, error);
 	slingstone_close(search.found);
-	return result ? error->code : 0;
+	/* What was learnt must pass again at a restart. */
+	return result ? error->code : remote_check(config, error);
 }
 
 struct listing {

@@ -24,7 +24,7 @@ struct fence {
 	uuid_t identity;
 	bool in_use;
 	struct address address;
-	char nqn[NVME_NQN_FIELD];
+	char nqn[NVME_NQN_FIELD], host_nqn[NVME_NQN_FIELD];
 	uint16_t controller_id;
 	uuid_t host_id;
 	bool gone;

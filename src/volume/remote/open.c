@@ -81,7 +81,7 @@ struct volume *volume_open_remote(struct volume_config *config,
 	uuid_copy(remote->courier.volume.uuid, config->identity);
 	remote->wanted = *config;
 	STAILQ_INIT(&remote->sent);
-	remote->fence = fence_get(config->identity);
+	remote->fence = fence_get(volume_storage_id(config));
 	if (!remote->fence)
 		fail_memory(error);
 	else if (!thread_start(&remote->courier.thread, remote_run, remote,
