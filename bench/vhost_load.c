@@ -38,7 +38,7 @@ static struct memory {
 	struct request requests[MAX_DEPTH];
 	/* By page and then request, so that no request has two in a row. */
 	alignas(PAGE) uint64_t data[MAX_PAGES][MAX_DEPTH][PAGE / 8];
-} *memory;
+} * memory;
 
 static struct {
 	bool random, writes, blank;
@@ -54,7 +54,8 @@ static uint16_t offered, kicked, seen;
 static void tell(uint32_t type, size_t size, int fd)
 {
 	message.header = (struct vhost_header){ type, VHOST_VERSION, size };
-	if (!unix_send(server, &message.header, sizeof(message.header) + size, fd))
+	if (!unix_send(server, &message.header, sizeof(message.header) + size,
+		       fd))
 		err(1, "cannot send message %u", type);
 }
 
@@ -93,9 +94,8 @@ static void negotiate(const char *path)
 	tell_number(VHOST_SET_PROTOCOL_FEATURES, VHOST_PROTOCOL_CONFIG, -1);
 	tell(VHOST_SET_OWNER, 0, -1);
 	tell_number(VHOST_SET_FEATURES, features, -1);
-	message.payload = (union vhost_payload){
-		.config.size = sizeof(load.disk_size)
-	};
+	message.payload =
+		(union vhost_payload){ .config.size = sizeof(load.disk_size) };
 	ask(VHOST_GET_CONFIG, config_size, config_size);
 	memcpy(&load.disk_size, message.payload.config.bytes,
 	       sizeof(load.disk_size));
@@ -116,16 +116,18 @@ static void start_queue(void)
 	call = eventfd(0, 0);
 
 	message.payload = (union vhost_payload){
-		.memory = { 1, 0, { { 0, sizeof(*memory), (uintptr_t)memory } } }
+		.memory = { 1,
+			    0,
+			    { { 0, sizeof(*memory), (uintptr_t)memory } } }
 	};
 	tell(VHOST_SET_MEM_TABLE,
 	     offsetof(union vhost_payload, memory.regions[1]), fd);
 	tell_number(VHOST_SET_VRING_NUM, (uint64_t)QUEUE_SIZE << 32, -1);
 	tell_number(VHOST_SET_VRING_BASE, 0, -1);
-	message.payload = (union vhost_payload){
-		.rings = { 0, 0, (uintptr_t)ring.desc, (uintptr_t)ring.used,
-			   (uintptr_t)ring.avail }
-	};
+	message.payload =
+		(union vhost_payload){ .rings = { 0, 0, (uintptr_t)ring.desc,
+						  (uintptr_t)ring.used,
+						  (uintptr_t)ring.avail } };
 	tell(VHOST_SET_VRING_ADDR, sizeof(message.payload.rings), -1);
 	tell_number(VHOST_SET_VRING_CALL, 0, call);
 	tell_number(VHOST_SET_VRING_KICK, 0, kick);
@@ -145,8 +147,8 @@ static void submit(uint16_t head)
 	struct request *request = &memory->requests[head];
 	uint64_t size = load.pages * PAGE, slots = load.disk_size / size;
 	uint64_t offset =
-		(load.random ? (uint64_t)random() : load.next_offset++) % slots *
-		size;
+		(load.random ? (uint64_t)random() : load.next_offset++) %
+		slots * size;
 	struct vring_desc *table = request->table;
 
 	request->header.type = load.writes ? VIRTIO_BLK_T_OUT : VIRTIO_BLK_T_IN;
@@ -176,7 +178,8 @@ static void check(uint16_t head)
 
 	if (request->status)
 		errx(1, "a request failed");
-	if (!load.writes && memory->data[last][head][0] != (load.blank ? 0 : tag))
+	if (!load.writes &&
+	    memory->data[last][head][0] != (load.blank ? 0 : tag))
 		errx(1, "a read returned the wrong data");
 }
 
@@ -222,7 +225,8 @@ static double run(double seconds)
 int main(int count, char **words)
 {
 	if (count != 7)
-		errx(2, "usage: SOCKET [rand]read|write KIB DEPTH SECONDS blank|tagged");
+		errx(2,
+		     "usage: SOCKET [rand]read|write KIB DEPTH SECONDS blank|tagged");
 	load.random = strstr(words[2], "rand");
 	load.writes = strstr(words[2], "write");
 	load.pages = atoi(words[3]) * KIB / PAGE;

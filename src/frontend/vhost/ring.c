@@ -181,6 +181,9 @@ static void poll_ring(struct task *task)
 		queue->last_work = now;
 		if (queue->wants_kicks)
 			want_kicks(queue, false);
+	} else if (queue->active) {
+		/* io_uring's worker for a cached write may need this very core. */
+		sched_yield();
 	}
 	if (queue->stopping) {
 		if (queue->active)
