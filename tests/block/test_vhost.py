@@ -71,7 +71,7 @@ def test_random_requests_agree_with_a_model(target, kind, without):
     volume = add_memory(target)
     if kind == "file":
         (target.folder / "disk").write_bytes(bytes(SIZE))
-        volume = target.rpc("bdev_aio_create", filename="disk")
+        volume = target.rpc("bdev_aio_create", filename="disk", direct=True)
     elif kind == "packed":
         volume = target.rpc("bdev_packed_create", base_bdev_name=volume,
                             size_bytes=SIZE, block_size=512)
@@ -101,6 +101,16 @@ def test_random_requests_agree_with_a_model(target, kind, without):
             model[span] = data
         elif kind == IN:
             assert queue.length == count * 512 + 1 and data == model[span]
+
+
+def test_a_file_that_ends_within_a_request_fails_it(target):
+    (target.folder / "disk").write_bytes(b"x" * 4 * PAGE)
+    volume = target.rpc("bdev_aio_create", filename="disk")
+    queue = Monitor(add_device(target, volume)).queue
+    os.truncate(target.folder / "disk", PAGE + 512)
+    pages = [(queue.memory.take(2 * PAGE), PAGE, WRITE) for _ in range(3)]
+    assert queue.finish(queue.submit(IN, 0, pages)) == IOERR
+    assert queue.read(8, 512) == b"x" * 512
 
 
 def test_requests_wait_in_the_ring_for_buffers(locked):
