@@ -16,6 +16,13 @@ static struct guarded {
 
 static struct sigaction previous;
 
+static bool put_zeroes(char *where, size_t size)
+{
+	return mmap(where, size, PROT_READ | PROT_WRITE,
+		    MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1,
+		    0) != MAP_FAILED;
+}
+
 static void bus_error(int number, siginfo_t *info, void *unused)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(guarded); i++) {
@@ -28,10 +35,9 @@ static void bus_error(int number, siginfo_t *info, void *unused)
 		/* The thread that faulted keeps this entry as it is. */
 		*guarded[i].truncated = true;
 		at = rounddown(at, guarded[i].unit);
-		if (mmap(base + at, size - at, PROT_READ | PROT_WRITE,
-			 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED |
-				 MAP_NORESERVE,
-			 -1, 0) != MAP_FAILED)
+		/* A process may have only so many mappings. */
+		if (put_zeroes(base + at, guarded[i].unit) ||
+		    put_zeroes(base, size))
 			return;
 	}
 	sigaction(SIGBUS, &previous, NULL);

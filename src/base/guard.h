@@ -12,7 +12,7 @@ void guard_install(void);
 
 /*
  * A bus error in the mapping sets *truncated, and puts private zeroes in place
- * of everything from that @unit of it onwards.
+ * of that @unit of it. The size is a multiple of the unit.
  */
 int guard_add(void *base, size_t size, size_t unit, atomic_bool *truncated,
 	      struct error *error);

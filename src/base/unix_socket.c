@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/log.h"
 #include "base/unix_socket.h"
 
 int unix_address(const char *path, struct sockaddr_un *address,
@@ -56,21 +55,6 @@ int unix_listen(const char *path, struct error *error)
 		unlink(path);
 	close(fd);
 	return error->code;
-}
-
-void unix_stop_listen(int fd, const char *path)
-{
-	unlink(path);
-	close(fd);
-}
-
-int unix_accept(int listener)
-{
-	int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-
-	if (fd < 0 && errno != EAGAIN)
-		log_limited("cannot accept a connection: %s", strerror(errno));
-	return fd;
 }
 
 bool unix_has_hung_up(int fd)

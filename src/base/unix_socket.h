@@ -11,14 +11,11 @@ int unix_address(const char *path, struct sockaddr_un *address,
 		 struct error *error);
 /*
  * Returns a non-blocking socket that only this user can reach, or fails. It
- * replaces one that a killed process left.
+ * replaces one that a killed process left. The caller unlinks it in the end.
  */
 int unix_listen(const char *path, struct error *error);
 /* Only a socket that nobody listens on, as a killed process leaves it. */
 void unix_remove_stale(const struct sockaddr_un *address);
-void unix_stop_listen(int fd, const char *path);
-/* The next connection, which does not block; or -1. */
-int unix_accept(int listener);
 bool unix_has_hung_up(int fd);
 
 #endif

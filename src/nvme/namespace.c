@@ -73,8 +73,7 @@ static void announce_locked(struct nvme_subsystem *subsystem, uint32_t id)
  * From what the volume is, never from its place in a list: a host that finds
  * the same identifier after a restart goes on writing.
  */
-static void derive_identifiers(struct nvme_namespace_config *config,
-			       const char *nqn, const struct volume *volume)
+void nvme_derive_uuid(const struct volume *volume, const char *nqn, uuid_t uuid)
 {
 	const struct volume_config *opened = &volume->config;
 	char name[2 * NVME_NQN_FIELD + PATH_MAX];
@@ -82,13 +81,19 @@ static void derive_identifiers(struct nvme_namespace_config *config,
 			      opened->block_size, volume->birth,
 			      volume_label(opened));
 
+	uuid_copy(uuid, opened->uuid);
+	if (uuid_is_null(uuid))
+		uuid_copy(uuid, volume->uuid);
+	if (uuid_is_null(uuid))
+		uuid_generate_sha1(uuid, *uuid_get_template("url"), name,
+				   length);
+}
+
+static void derive_identifiers(struct nvme_namespace_config *config,
+			       const char *nqn, const struct volume *volume)
+{
 	if (uuid_is_null(config->uuid))
-		uuid_copy(config->uuid, opened->uuid);
-	if (uuid_is_null(config->uuid))
-		uuid_copy(config->uuid, volume->uuid);
-	if (uuid_is_null(config->uuid))
-		uuid_generate_sha1(config->uuid, *uuid_get_template("url"),
-				   name, length);
+		nvme_derive_uuid(volume, nqn, config->uuid);
 	if (uuid_is_null(config->nguid))
 		uuid_copy(config->nguid, config->uuid);
 }

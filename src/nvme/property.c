@@ -85,7 +85,8 @@ enum nvme_status nvme_property_set(struct nvme_request *request)
 		else
 			nvme_fence_raise_locked(controller);
 	}
-	if (!(cc & NVME_CC_SHUTDOWN))
+	/* Also when one begins: the flush of an abandoned one may have ended since. */
+	if (!(cc & NVME_CC_SHUTDOWN) || !(old & NVME_CC_SHUTDOWN))
 		controller->shut_down = false;
 	nvme_unlock(nvme_target_of(request->queue));
 

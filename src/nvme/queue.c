@@ -88,13 +88,14 @@ static void wind_down(struct task *task)
 static void start(struct task *task)
 {
 	struct nvme_queue *queue = container_of(task, struct nvme_queue, start);
+	/* No controller has it yet, so nobody else writes this. */
+	const char *must_close = queue->must_close;
 
 	TAILQ_INSERT_TAIL(&queue->group->queues, queue, group_link);
 	queue->waiting_since = now_ns();
 	queue->transport->queue_start(queue);
-	/* No controller has it yet, so nobody else writes this. */
-	if (queue->must_close)
-		nvme_queue_close(queue, queue->must_close);
+	if (must_close)
+		nvme_queue_close(queue, must_close);
 }
 
 void nvme_queue_admit_early(struct nvme_target *target, const char *must_close)

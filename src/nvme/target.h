@@ -187,6 +187,9 @@ nvme_namespace_add(struct nvme_subsystem *subsystem, struct volume *volume,
 /* If the disk is stuck, this returns with the volume still claimed. */
 void nvme_namespace_remove(struct nvme_subsystem *subsystem,
 			   struct nvme_namespace *ns);
+/* What a namespace of @nqn on this volume is known by, unless it is told. */
+void nvme_derive_uuid(const struct volume *volume, const char *nqn,
+		      uuid_t uuid);
 /* Publishes a size that the volume has made room for, and tells hosts. */
 void nvme_volume_grew(struct nvme_target *target, struct volume *volume,
 		      uint64_t size);

@@ -178,7 +178,8 @@ static inline bool means_full(int result)
 /* If it returns false, the gate submits or fails @io later. */
 bool gate_admit(struct gate *gate, struct volume_io *io);
 
-static inline void volume_submit(struct volume *volume, struct volume_io *io)
+/* Returns false if a limit or a missing key has made it wait. */
+static inline bool volume_submit(struct volume *volume, struct volume_io *io)
 {
 	struct gate *gate = volume->gate;
 
@@ -186,8 +187,10 @@ static inline void volume_submit(struct volume *volume, struct volume_io *io)
 	io->lent = NULL;
 	io->progress = 0;
 	io->task.queued = false;
-	if (!gate || gate_admit(gate, io))
-		volume->ops->submit(io);
+	if (gate && !gate_admit(gate, io))
+		return false;
+	volume->ops->submit(io);
+	return true;
 }
 
 #endif

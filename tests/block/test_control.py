@@ -52,7 +52,7 @@ def test_building_and_taking_down(start):
     [seen] = target.rpc("nvmf_subsystem_get_controllers", nqn=OTHER)
     assert (seen["hostnqn"], seen["num_io_qpairs"]) == (HOST, 1)
     assert {each["trtype"] for each in target.rpc("nvmf_get_transports")} == {
-        "TCP", "RDMA", "OFI", "BAR"}
+        "TCP", "RDMA", "OFI", "BAR", "PCI"}
 
     target.rpc("nvmf_delete_subsystem", nqn=OTHER)
     assert queue.closed() and controller.closed()

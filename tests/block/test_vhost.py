@@ -2,6 +2,7 @@
 
 import os
 import random
+import resource
 import struct
 
 import pytest
@@ -113,13 +114,52 @@ def test_a_file_that_ends_within_a_request_fails_it(target):
     assert queue.read(8, 512) == b"x" * 512
 
 
-def test_requests_wait_in_the_ring_for_buffers(locked):
-    monitor = Monitor(locked.folder / "blk")
-    queue, address = monitor.queue, monitor.memory.place(b"x" * MIB)
-    heads = [queue.submit(OUT, 0, [(address, MIB, 0)]) for _ in range(20)]
-    unlock(locked)
+def test_requests_wait_in_the_ring_for_buffers(target):
+    (target.folder / "disk").write_bytes(bytes(MIB))
+    volume = target.rpc("bdev_aio_create", filename="disk")
+    queue = Monitor(add_device(target, volume)).queue
+    misaligned = queue.memory.place(b"x" * (MIB + 1)) + 1
+    queue.stop()
+    heads = [queue.submit(OUT, 0, [(misaligned, MIB, 0)]) for _ in range(20)]
+    queue.start()
     assert [queue.finish(head) for head in heads] == [OK] * 20
     assert queue.read(0, MIB) == b"x" * MIB
+
+
+def test_a_stop_waits_for_few_requests_that_the_volume_holds(locked):
+    monitor = Monitor(locked.folder / "blk")
+    queue, address = monitor.queue, monitor.memory.take(512)
+    heads = hold_writes(queue, [0])
+    heads += [queue.submit(OUT, 0, [(address, 512, 0)]) for _ in range(99)]
+    monitor.send(v.GET_BASE, bytes(8))
+    assert is_quiet(monitor.link)
+    unlock(locked)
+    assert struct.unpack("<II", monitor.answer(v.GET_BASE))[1] <= 9
+    queue.start()
+    assert [queue.finish(head) for head in heads] == [OK] * 100
+
+
+def test_a_guest_gets_another_volume_only_by_a_reset(target, path):
+    monitor = Monitor(path)
+    target.rpc("vhost_delete_controller", ctrlr="blk", force=True)
+    monitor.queue.submit(OUT, 0, [(monitor.memory.place(b"x" * 512), 512, 0)])
+    add_device(target, add_memory(target, "other"))
+    monitor.connect()
+    assert not status(target)["running_queues"]
+    assert "another volume" in target.log
+    monitor.reset()
+    assert monitor.queue.read(0, 512) == bytes(512)
+
+
+def test_a_machine_is_accepted_once_there_are_descriptors_again(target, path):
+    pid, files = target.process.pid, resource.RLIMIT_NOFILE
+    usual = resource.prlimit(pid, files)
+    resource.prlimit(pid, files, (3, usual[1]))
+    link = connect(path)
+    link.sendall(struct.pack("<III", v.GET_FEATURES, 1, 0))
+    until(lambda: "cannot accept" in target.log)
+    resource.prlimit(pid, files, usual)
+    assert link.recv(20)
 
 
 def test_the_device_describes_itself_and_its_growth(target):
@@ -263,7 +303,7 @@ def test_bad_messages_end_the_session_and_leak_nothing(target, path):
             lambda m: m.send(v.GET_INFLIGHT, struct.pack("<16xHH4x", 999, 8)),
             lambda m: m.send(v.SET_INFLIGHT, m.journal[0]),
             lambda m: m.send(v.SET_INFLIGHT, struct.pack(
-                "<Q8xHH4x", 2064, 1, 128), [m.memory.fd]),
+                "<Q8xHH4x", 1 << 40, 1, 128), [m.memory.fd]),
             lambda m: m.send(v.SET_MEM_TABLE, pair(2**31, 0)),
             lambda m: m.send_memory([(Memory.START, 64 * MIB, 0)]),
             lambda m: m.send_memory([(2**64 - PAGE, MIB, 0)]),
@@ -328,10 +368,12 @@ def test_a_successor_waits_for_running_requests(locked):
     assert second.recv(20) and first.queue.used_index == 2
 
 
-def test_requests_survive_restarts_and_run_once(start, locked):
+@pytest.mark.parametrize("second_end", [
+    "kill", pytest.param("stop", marks=pytest.mark.long)])
+def test_requests_survive_restarts_and_run_once(start, locked, second_end):
     monitor, target = Monitor(locked.folder / "blk"), locked
     queue, heads = monitor.queue, []
-    for sector, end in enumerate(["kill", "stop", "kill"]):
+    for sector, end in enumerate(["kill", second_end, "kill"]):
         heads += hold_writes(queue, [sector])
         getattr(target, end)()
         heads.append(queue.submit(v.FLUSH))

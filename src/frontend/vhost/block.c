@@ -68,7 +68,8 @@ static bool can_work_in_place(const struct vhost_request *request)
 	for (unsigned int i = chain->first; i < chain->end; i++)
 		bits |= (uintptr_t)chain->parts[i].iov_base |
 			chain->parts[i].iov_len;
-	return volume->ops->takes_vectors &&
+	/* A reader's lock is shared, so no target waits for a killed one's reads. */
+	return volume->ops->takes_vectors && !volume->config.read_only &&
 	       request->left <= LARGEST_IN_PLACE &&
 	       !(bits & (volume->config.block_size - 1));
 }
@@ -141,6 +142,7 @@ int vhost_block_prepare(struct vhost_request *request)
 
 	request->buffer = NULL;
 	request->reply_length = 0;
+	request->gave_up = false;
 	if (chain->incomplete || chain->readable < sizeof(header))
 		return VIRTIO_BLK_S_IOERR;
 	vhost_chain_copy(chain, &header, sizeof(header), false);
@@ -182,6 +184,9 @@ static void volume_done(struct volume_io *io, int result)
 		container_of(io, struct vhost_request, io);
 	uint64_t length = step_length(request);
 
+	request->queue->held -= request->weight;
+	request->weight = 0;
+	request->gave_up = result == -ETIMEDOUT || result == -ENOKEY;
 	if (!result && request->buffer && request->action == VOLUME_READ)
 		vhost_chain_copy(&request->chain, request->buffer, length,
 				 true);
@@ -194,6 +199,12 @@ static void volume_done(struct volume_io *io, int result)
 	}
 	request->stepper.run = take_next_step;
 	loop_defer(request->queue->loop, &request->stepper);
+}
+
+static void note_held(struct vhost_request *request)
+{
+	request->weight = MAX(request->left, VHOST_LEAST_WEIGHT);
+	request->queue->held += request->weight;
 }
 
 void vhost_block_submit(struct vhost_request *request)
@@ -218,6 +229,6 @@ void vhost_block_submit(struct vhost_request *request)
 		vhost_chain_copy(chain, request->buffer, io->length, false);
 	if (vhost_memory_lost(session))
 		vhost_ring_complete(request, VIRTIO_BLK_S_IOERR);
-	else
-		volume_submit(session->config->volume, io);
+	else if (!volume_submit(session->config->volume, io))
+		note_held(request);
 }

@@ -16,6 +16,7 @@
 
 #include "base/guest.h"
 #include "base/pool.h"
+#include "base/unix_listener.h"
 #include "base/unix_message.h"
 #include "frontend/vhost.h"
 #include "proto/vhost.h"
@@ -27,6 +28,7 @@
 #define VHOST_MAX_SEGMENTS 126
 #define VHOST_MAX_SEGMENT_SIZE MIB
 #define VHOST_MAX_CLEARED (1024 * MIB)
+#define VHOST_LEAST_WEIGHT (128 * KIB)
 
 /* For memory that the guest shares. Neither is torn, repeated or reordered. */
 #define shared_load(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
@@ -45,7 +47,8 @@ struct vhost_chain {
 
 struct vhost_request {
 	struct vhost_queue *queue;
-	bool busy;
+	bool busy, gave_up;
+	uint64_t weight; /* in queue->held */
 	enum volume_action action;
 	uint64_t offset, left; /* of the volume */
 	uint32_t reply_length;
@@ -81,6 +84,7 @@ struct vhost_queue {
 	unsigned int replay_count;
 	struct vhost_request *requests; /* by first descriptor */
 	unsigned int active;
+	uint64_t held; /* bytes of requests that a volume's gate made wait */
 	struct pool pool;
 	struct task poller;
 	uint64_t last_work;
@@ -98,6 +102,7 @@ struct vhost_session {
 
 	uint64_t features;
 	struct guest_memory memory, journal;
+	bool expects_other_disk; /* then no queue starts */
 	uint64_t monitor_addresses[GUEST_MAX_REGIONS];
 
 	int notice_fd;
@@ -112,7 +117,7 @@ struct vhost_server {
 	struct nvme_target *target;
 	unsigned int group;
 	struct loop *loop;
-	struct watch listener;
+	struct unix_listener listener;
 	struct vhost_session *session;
 	atomic_bool stopping; /* queues read it too */
 	sem_t stopped;
@@ -175,8 +180,8 @@ int vhost_block_prepare(struct vhost_request *request);
 void vhost_block_submit(struct vhost_request *request);
 
 /* journal.c: returns a descriptor, or fails. */
-int vhost_journal_create(unsigned int queue_count, uint64_t *size,
-			 struct error *error);
+int vhost_journal_create(const struct volume *volume, unsigned int queue_count,
+			 uint64_t *size, struct error *error);
 int vhost_journal_map(struct vhost_session *session, int fd,
 		      struct error *error);
 /* Finds the queue's record, and from it the replays and the ring's position. */

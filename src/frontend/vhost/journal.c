@@ -8,7 +8,13 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "frontend/vhost/internal.h"
+
+struct identity {
+	uuid_t uuid;
+	uint32_t block_size;
+};
 
 /* A journal is known by its size, so another layout needs another size. */
 struct vhost_record {
@@ -16,11 +22,23 @@ struct vhost_record {
 	alignas(CACHE_LINE) uint16_t used;
 	uint16_t finishing;
 	uint8_t taken[VHOST_MAX_QUEUE_SIZE]; /* by first descriptor */
+	struct identity volume; /* in the first queue's record */
 };
 
-int vhost_journal_create(unsigned int queue_count, uint64_t *size,
-			 struct error *error)
+#define IDENTITY_AT offsetof(struct vhost_record, volume)
+
+static struct identity identity_of(const struct volume *volume)
 {
+	struct identity identity = { .block_size = volume->config.block_size };
+
+	nvme_derive_uuid(volume, "", identity.uuid);
+	return identity;
+}
+
+int vhost_journal_create(const struct volume *volume, unsigned int queue_count,
+			 uint64_t *size, struct error *error)
+{
+	struct identity ours = identity_of(volume);
 	int fd;
 
 	if (!queue_count || queue_count > VHOST_MAX_QUEUES)
@@ -28,7 +46,8 @@ int vhost_journal_create(unsigned int queue_count, uint64_t *size,
 			    VHOST_MAX_QUEUES);
 	*size = queue_count * sizeof(struct vhost_record);
 	fd = memfd_create("slingstone-journal", MFD_CLOEXEC);
-	if (fd >= 0 && !ftruncate(fd, *size))
+	if (fd >= 0 && !ftruncate(fd, *size) &&
+	    pwrite(fd, &ours, sizeof(ours), IDENTITY_AT) == sizeof(ours))
 		return fd;
 	fail_errno(error, "cannot make a journal of requests");
 	if (fd >= 0)
@@ -36,20 +55,34 @@ int vhost_journal_create(unsigned int queue_count, uint64_t *size,
 	return error->code;
 }
 
+static bool is_of_our_volume(const struct vhost_session *session)
+{
+	struct identity ours = identity_of(session->config->volume), theirs;
+
+	return guest_copy(&session->journal, IDENTITY_AT, &theirs,
+			  sizeof(theirs), false) &&
+	       !memcmp(&ours, &theirs, sizeof(ours));
+}
+
+/* A guest that does not know that its disk has changed would ruin the new one. */
 int vhost_journal_map(struct vhost_session *session, int fd,
 		      struct error *error)
 {
 	const union vhost_payload *payload = &session->message.payload;
+	uint64_t size = payload->inflight.size;
 
-	if (payload->inflight.size !=
-	    payload->inflight.queue_count * sizeof(struct vhost_record))
-		return fail(
-			error, EINVAL,
-			"another program served this guest, which must reset the device");
 	guest_unmap_all(&session->journal);
-	if (guest_map(&session->journal, 0, payload->inflight.size, fd,
-		      payload->inflight.offset, error))
+	if (guest_map(&session->journal, 0, size, fd, payload->inflight.offset,
+		      error))
 		return fail_within(error, "its journal of requests");
+	session->expects_other_disk =
+		size != payload->inflight.queue_count *
+				sizeof(struct vhost_record) ||
+		!is_of_our_volume(session);
+	if (session->expects_other_disk)
+		log_limited(
+			"%s: the guest was using another volume or program; its I/O waits until it resets the device",
+			session->config->name);
 	return 0;
 }
 

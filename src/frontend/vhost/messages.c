@@ -183,9 +183,10 @@ static int get_journal(struct exchange *exchange)
 {
 	union vhost_payload *payload = exchange->payload;
 
-	exchange->reply_fd = vhost_journal_create(payload->inflight.queue_count,
-						  &payload->inflight.size,
-						  exchange->error);
+	exchange->reply_fd =
+		vhost_journal_create(exchange->session->config->volume,
+				     payload->inflight.queue_count,
+				     &payload->inflight.size, exchange->error);
 	payload->inflight.offset = 0;
 	exchange->reply_size = SIZE_OF(inflight);
 	return MIN(exchange->reply_fd, 0);

@@ -90,7 +90,7 @@ static bool find_rings(struct vhost_queue *queue)
 static bool should_start(const struct vhost_queue *queue)
 {
 	return queue->state == VHOST_IDLE && queue->kick.fd >= 0 &&
-	       queue->size &&
+	       queue->size && !queue->session->expects_other_disk &&
 	       (queue->enabled ||
 		!vhost_agreed(queue->session, VHOST_F_PROTOCOL_FEATURES));
 }

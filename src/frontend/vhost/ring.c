@@ -11,6 +11,8 @@
 
 /* Then the guest hears of completions, and other queues have their turn. */
 #define BATCH 16
+/* QEMU stands still while a queue drains, even at the pace of a volume's limit. */
+#define MOST_HELD (8 * VHOST_LEAST_WEIGHT)
 
 static bool uses_event_indexes(const struct vhost_queue *queue)
 {
@@ -34,13 +36,15 @@ static void break_ring(struct vhost_queue *queue, const char *reason)
 
 /*
  * With memory lost, the data may have been zeroes of our own. And a device that
- * stops makes its volume fail whatever is waiting, which is no fault of the disk.
+ * stops cuts short any wait for a key or a back end, which is no fault of the disk.
  */
-static bool is_left_to_successor(const struct vhost_queue *queue,
-				 uint8_t status)
+static bool is_left_to_successor(const struct vhost_request *request)
 {
+	const struct vhost_queue *queue = request->queue;
+
 	return vhost_memory_lost(queue->session) ||
-	       (status && queue->record && queue->session->server->stopping);
+	       (request->gave_up && queue->record &&
+		queue->session->server->stopping);
 }
 
 void vhost_ring_complete(struct vhost_request *request, uint8_t status)
@@ -56,7 +60,7 @@ void vhost_ring_complete(struct vhost_request *request, uint8_t status)
 	queue->active--;
 	loop_defer(queue->loop, &queue->poller);
 	shared_store(*request->chain.status, status);
-	if (is_left_to_successor(queue, status))
+	if (is_left_to_successor(request))
 		return;
 	entry->id = head;
 	entry->len = sizeof(status) + (status ? 0 : request->reply_length);
@@ -133,10 +137,15 @@ static struct vhost_request *read_request(struct vhost_queue *queue,
 	return &queue->requests[head];
 }
 
-/* A request stays in the ring until it can run, so none waits with us. */
+static bool may_take(const struct vhost_queue *queue)
+{
+	return !queue->broken && !queue->stopping && queue->held < MOST_HELD;
+}
+
+/* A request stays in the ring until it can run. */
 static bool take_request(struct vhost_queue *queue)
 {
-	int head = queue->broken || queue->stopping ? -1 : peek(queue), status;
+	int head = may_take(queue) ? peek(queue) : -1, status;
 	struct vhost_request *request;
 
 	request = head < 0 ? NULL : read_request(queue, head);

@@ -19,14 +19,14 @@ static bool is_connected(const struct vhost_server *server)
 }
 
 /* A successor waits in the backlog, so that it runs after the old requests. */
-static void accept_machines(struct watch *watch, uint32_t events)
+static void accept_machines(struct unix_listener *listener)
 {
 	struct vhost_server *server =
-		container_of(watch, struct vhost_server, listener);
+		container_of(listener, struct vhost_server, listener);
 	int fd;
 
 	while ((!server->session || is_connected(server)) &&
-	       (fd = unix_accept(watch->fd)) >= 0) {
+	       (fd = unix_listener_accept(listener)) >= 0) {
 		if (!server->session) {
 			server->session = vhost_session_start(server, fd);
 			continue;
@@ -50,40 +50,25 @@ void vhost_session_ended(struct vhost_server *server)
 	if (server->stopping)
 		finish_stopping(server);
 	else
-		accept_machines(&server->listener, 0);
+		accept_machines(&server->listener);
 }
 
 struct call {
 	struct vhost_server *server;
 	struct vhost_report report;
-	int problem;
+	struct error *error;
+	int result;
 };
 
-/* Edge-triggered, for we do not always accept. */
 static void start(void *argument)
 {
 	struct call *call = argument;
 	struct vhost_server *server = call->server;
 
-	if (loop_watch(server->loop, &server->listener, EPOLLIN | EPOLLET))
-		call->problem = errno;
-}
-
-static int open_socket(struct vhost_server *server, struct error *error)
-{
-	const char *path = server->device.config.path;
-	struct call call = { server };
-
-	server->listener.ready = accept_machines;
-	server->listener.fd = unix_listen(path, error);
-	if (server->listener.fd < 0)
-		return error->code;
-	loop_call(server->loop, start, &call);
-	if (!call.problem)
-		return 0;
-	unix_stop_listen(server->listener.fd, path);
-	errno = call.problem;
-	return fail_errno(error, "cannot listen on %s", path);
+	server->listener = (struct unix_listener){ accept_machines,
+						   server->loop,
+						   server->device.config.path };
+	call->result = unix_listener_start(&server->listener, call->error);
 }
 
 struct vhost_device *vhost_start(struct nvme_target *target,
@@ -92,6 +77,7 @@ struct vhost_device *vhost_start(struct nvme_target *target,
 {
 	static unsigned int next_group;
 	struct vhost_server *server = calloc(1, sizeof(*server));
+	struct call call = { server, .error = error };
 
 	if (!server) {
 		fail_memory(error);
@@ -101,7 +87,8 @@ struct vhost_device *vhost_start(struct nvme_target *target,
 	server->target = target;
 	server->group = next_group++ % target->group_count;
 	server->loop = nvme_target_loop(target, server->group);
-	if (open_socket(server, error)) {
+	loop_call(server->loop, start, &call);
+	if (call.result) {
 		free(server);
 		return NULL;
 	}
@@ -133,8 +120,7 @@ static void stop(void *argument)
 	struct vhost_server *server = argument;
 
 	server->stopping = true;
-	loop_unwatch(server->loop, &server->listener);
-	unix_stop_listen(server->listener.fd, server->device.config.path);
+	unix_listener_stop(&server->listener);
 	if (server->session)
 		vhost_session_end(server->session);
 	else

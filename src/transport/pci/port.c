@@ -3,12 +3,13 @@
 #include <stdlib.h>
 
 #include "base/files.h"
+#include "base/unix_listener.h"
 #include "base/unix_socket.h"
 #include "transport/pci/internal.h"
 
 struct pci_port {
 	struct nvme_port *port;
-	struct watch watch;
+	struct unix_listener listener;
 	char nqn[NVME_NQN_MAX + 1]; /* connections wait until there is one */
 };
 
@@ -22,12 +23,13 @@ int pci_resolve(struct address *address, int family, struct error *error)
 			     sizeof((struct sockaddr_un){}.sun_path), error);
 }
 
-static void accept_machines(struct watch *watch, uint32_t events)
+static void accept_machines(struct unix_listener *listener)
 {
-	struct pci_port *pci = container_of(watch, struct pci_port, watch);
+	struct pci_port *pci =
+		container_of(listener, struct pci_port, listener);
 	int fd;
 
-	while (*pci->nqn && (fd = unix_accept(watch->fd)) >= 0)
+	while (*pci->nqn && (fd = unix_listener_accept(listener)) >= 0)
 		pci_proxy_attach(pci->port, pci->nqn, fd);
 }
 
@@ -38,17 +40,12 @@ int pci_listen(struct nvme_port *port, struct error *error)
 	if (!pci)
 		return fail_memory(error);
 	pci->port = port;
-	pci->watch.ready = accept_machines;
-	pci->watch.fd = unix_listen(port->address.host, error);
-	if (pci->watch.fd < 0) {
-		free(pci);
-		return error->code;
-	}
+	pci->listener = (struct unix_listener){ accept_machines, port->loop,
+						port->address.host };
 	port->context = pci;
-	if (!loop_watch(port->loop, &pci->watch, EPOLLIN | EPOLLET))
+	if (!unix_listener_start(&pci->listener, error))
 		return 0;
-	fail_errno(error, "cannot watch it");
-	pci_stop_listen(port);
+	free(pci);
 	return error->code;
 }
 
@@ -63,7 +60,7 @@ static void associate(void *argument)
 	struct pci_port *pci = association->pci;
 
 	memcpy(pci->nqn, association->nqn, sizeof(pci->nqn));
-	accept_machines(&pci->watch, 0);
+	accept_machines(&pci->listener);
 }
 
 int pci_associate(struct nvme_port *port, struct nvme_subsystem *subsystem,
@@ -85,7 +82,6 @@ void pci_stop_listen(struct nvme_port *port)
 {
 	struct pci_port *pci = port->context;
 
-	loop_unwatch(port->loop, &pci->watch);
-	unix_stop_listen(pci->watch.fd, port->address.host);
+	unix_listener_stop(&pci->listener);
 	free(pci);
 }
