@@ -33,12 +33,12 @@ struct request {
 };
 
 /* A guest's address is an offset into this. */
-static struct memory {
+struct memory {
 	char rings[2 * PAGE];
 	struct request requests[MAX_DEPTH];
 	/* By page and then request, so that no request has two in a row. */
 	alignas(PAGE) uint64_t data[MAX_PAGES][MAX_DEPTH][PAGE / 8];
-} * memory;
+};
 
 static struct {
 	bool random, writes, blank;
@@ -46,6 +46,7 @@ static struct {
 	uint64_t disk_size, next_offset;
 } load;
 
+static struct memory *memory;
 static struct vring ring;
 static struct vhost_message message;
 static int server, kick, call;

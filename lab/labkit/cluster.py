@@ -222,7 +222,7 @@ def boot_alone(devices: Devices, kernel_name: str = "6.12", cpus: int = 1,
             shutil.copy(index, folder / "lab/modules")
 
         progress(f"booting one guest: Linux {kernel.release}")
-        wire, _ = map(stack.enter_context, socket.socketpair())
+        wire, _ = [stack.enter_context(end) for end in socket.socketpair()]
         guest = Guest("client", Machine(
             *images, cpus=cpus, kvm=kvm, devices=devices,
             ports=[Port(wire, _mac(ADDRESSES["client"]))],

@@ -1,4 +1,4 @@
-"""The PCI function, under a monitor and a guest that need not keep the rules."""
+"""The PCI function under a monitor and a guest that may break the rules."""
 
 import os
 import random

@@ -15,12 +15,13 @@ struct pci_port {
 
 int pci_resolve(struct address *address, int family, struct error *error)
 {
+	struct sockaddr_un room;
+
 	if (!*address->host || *address->port || *address->options)
 		return fail(
 			error, EINVAL,
 			"a PCI function has a socket's path and nothing else, as in pci:///run/nvme.sock");
-	return make_absolute(address->host,
-			     sizeof((struct sockaddr_un){}.sun_path), error);
+	return make_absolute(address->host, sizeof(room.sun_path), error);
 }
 
 static void accept_machines(struct unix_listener *listener)
