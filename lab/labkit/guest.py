@@ -89,6 +89,12 @@ def _die_with_parent() -> None:
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
+def _must_poll(machine: Machine) -> bool:
+    """Further arguments may serve to plug in an NVMe function."""
+    devices = machine.devices or Devices()
+    return bool(devices.nvme or devices.qemu_arguments) and not machine.kvm
+
+
 def _connect(path: Path) -> socket.socket:
     link = socket.socket(socket.AF_UNIX)
     link.connect(str(path))
@@ -109,7 +115,9 @@ def _device_arguments(machine: Machine,
         command += [
             "-chardev",
             f"socket,id=vhost{index},path={_escaped(path)},reconnect=1",
-            "-device", f"vhost-user-blk-pci,chardev=vhost{index}"]
+            # In a late slot, or it would take the root disk's name.
+            "-device", f"vhost-user-blk-pci,chardev=vhost{index},"
+            f"addr={0x10 + index:x}"]
     return [*command, *machine.devices.qemu_arguments]
 
 
@@ -128,7 +136,7 @@ def _qemu_command(name: str, machine: Machine, console: Path,
         "-append", "console=ttyS0 loglevel=5 panic=-1 mitigations=off "
         f"no_timer_check tsc=reliable maxcpus=1 LAB_GUEST={name} "
         f"LAB_NIC_ADDRESS={machine.nic_address}"
-        + (POLLED_INTERRUPTS if machine.devices and not machine.kvm else ""),
+        + (POLLED_INTERRUPTS if _must_poll(machine) else ""),
         "-chardev", f"file,id=console,path={_escaped(console)},append=on",
         "-serial", "chardev:console",
         "-chardev", f"socket,id=agent,fd={agent.fileno()}",
