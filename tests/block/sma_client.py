@@ -23,7 +23,7 @@ os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 SERVICE = "sma.StorageManagementAgent"
 STORAGE = "nqn.2026-01.org.example:storage"
 DEVICE = "nqn.2026-01.org.example:device"
-IDS = [uuid.UUID(f"5d1a6e0c-7b42-4f83-9c15-00000000000{n}").bytes
+IDS = [uuid.UUID(f"5d1a6e0{n}-7b42-4f83-9c15-d00c3e58a1f7").bytes
        for n in range(4)]
 KEY = {"cipher": "AES_XTS", "key": bytes(range(100, 132)).hex().encode(),
        "key2": bytes(range(200, 232)).hex().encode()}

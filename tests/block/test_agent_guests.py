@@ -1,0 +1,195 @@
+"""The whole path: one gRPC call shows remote storage to a running machine."""
+
+import contextlib
+import functools
+import json
+import socket
+import subprocess
+import uuid
+
+import pytest
+
+from chains import contents
+from labkit.cluster import boot_alone
+from labkit.guest import Devices
+from programs import until
+from sma_client import DEVICE, IDS, KEY, KINDS, Storage, refused
+from test_device_guests import LOAD, check_image, end_load, make_file_system
+from test_guests import FIO
+
+SIZE = 64 << 20
+PLUGGING = ["--sma-qmp", "qmp.sock", "--sma-bus", "bridge"]
+
+
+def pluggable(folder):
+    return ["-qmp", f"unix:{folder}/qmp.sock,server=on,wait=off",
+            "-device", "pci-bridge,id=bridge,chassis_nr=1,shpc=off"]
+
+
+def plugged(folder):
+    """The IDs of the devices, and of the chardevs, that QEMU has from us."""
+    with socket.socket(socket.AF_UNIX) as monitor:
+        monitor.connect(str(folder / "qmp.sock"))
+        monitor.sendall(b"""{"execute": "qmp_capabilities"}
+            {"execute": "qom-list", "arguments": {"path": "/machine/peripheral"}}
+            {"execute": "query-chardev"}""")
+        answers = (message["return"] for message
+                   in map(json.loads, monitor.makefile())
+                   if "return" in message)
+        _, devices, chardevs = (next(answers) for _ in range(3))
+    return sorted(name for name in [*(each["name"] for each in devices),
+                                    *(each["label"] for each in chardevs)]
+                  if name.startswith(("sma-", "vfiouser-")))
+
+
+@contextlib.contextmanager
+def halted_machine(folder):
+    """It runs no guest, so it takes devices and never gives one up."""
+    with subprocess.Popen([
+        "qemu-system-x86_64", "-S", "-nodefaults", "-display", "none",
+        "-object", "memory-backend-memfd,id=ram,share=on,size=128M",
+        "-machine", "q35,memory-backend=ram", *pluggable(folder),
+    ]) as qemu:
+        try:
+            until((folder / "qmp.sock").exists)
+            yield
+        finally:
+            qemu.kill()
+
+
+def test_plugging_is_repeatable_and_undone_if_it_fails(start_agent, storage,
+                                                       tmp_path):
+    agent = start_agent(*PLUGGING)
+    empty = agent.everything()
+    with refused("INTERNAL", "cannot connect to qmp.sock"):
+        agent.create("nvme", storage.volume(0, KEY))
+    with refused("INVALID_ARGUMENT", "below 32"):
+        agent.create("nvme", physical_id=32)
+    assert agent.everything() == empty
+    with halted_machine(tmp_path):
+        for _ in range(2):
+            handles = [agent.create("nvme", physical_id=0), agent.create(
+                "virtio_blk", storage.volume(0), physical_id=31)]
+        before = agent.everything()
+        for kind, taken in ("virtio_blk", 0), ("nvme", 31):
+            with refused("INTERNAL", "QEMU refuses: PCI: slot"):
+                agent.create(kind, storage.volume(1, KEY), physical_id=taken)
+        with refused("DEADLINE_EXCEEDED"):
+            agent.call("DeleteDevice", timeout=0.1, handle=handles[1])
+        assert agent.everything() == before
+        assert plugged(tmp_path) == ["sma-31", "sma-31", "vfiouser-0"]
+    for handle in handles:
+        agent.delete(handle)
+    assert agent.everything() == empty
+
+
+class Host:
+    """A guest, and how it finds the volumes of one kind of device."""
+
+    def __init__(self, cluster, kind):
+        self.run = functools.partial(cluster.run, cluster.client)
+        self.kind = kind
+
+    def search(self, volume_id):
+        name = uuid.UUID(bytes=volume_id)
+        if self.kind == "virtio_blk":
+            return f"grep -slx {f'sma-{name}'[:20]} /sys/block/vd*/serial"
+        return f"grep -slx {name} /sys/block/nvme?n?/uuid"
+
+    def await_disk(self, volume_id):
+        return self.run(f"""
+            until found=$({self.search(volume_id)}); do sleep 0.2; done
+            disk=/dev/$(basename $(dirname $found))
+            until [[ -b $disk ]]; do sleep 0.1; done; echo $disk""").strip()
+
+    def await_no_disk(self, volume_id):
+        self.run(f"while {self.search(volume_id)}; do sleep 0.2; done")
+
+    def await_load(self, disk):
+        self.run(f"""
+            written() {{ cat /sys/fs/ext4/{disk[5:]}/session_write_kbytes; }}
+            goal=$(($(written) + 4096))
+            until (($(written) > goal)); do sleep 0.1; done""")
+
+
+@pytest.fixture
+def large_storage(tmp_path):
+    (tmp_path / "storage").mkdir()
+    node = Storage(tmp_path / "storage", SIZE)
+    yield node
+    node.stop()
+
+
+def use_second_volume(agent, host, handle, volume):
+    """A virtio_blk device has only one, so there it is a second device."""
+    if host.kind == "virtio_blk":
+        handle = agent.create(host.kind, volume, physical_id=4)
+    else:
+        agent.attach(handle, volume)
+    host.run(f"{FIO} --filename={host.await_disk(IDS[1])} --size=4M"
+             " --rw=randwrite --bs=64k --iodepth=8")
+    if host.kind == "virtio_blk":
+        agent.delete(handle)
+    else:
+        agent.detach(handle, IDS[1])
+    host.await_no_disk(IDS[1])
+
+
+def check_what_is_stored(agent, storage, checksum):
+    """Noise without the key, and the guest's file system with it."""
+    assert checksum.encode() not in storage.stored(0)
+    agent.create(volume=storage.volume(0, KEY))
+    image = agent.folder / "image"
+    image.write_bytes(contents(agent.host().io(), SIZE))
+    assert checksum.encode() in image.read_bytes()
+    check_image(image)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_guest_uses_a_remote_encrypted_limited_volume(
+        start_agent, large_storage, tmp_path, kernel, kind):
+    agent, storage = start_agent(*PLUGGING), large_storage
+    empty = agent.everything()
+    # There the guest finds this machine's loopback, as 10.0.2.2.
+    network = ["-netdev", "user,id=host,ipv6=off", "-device",
+               "virtio-net-pci,netdev=host,romfile="] * (kind == "nvmf_tcp")
+    with boot_alone(Devices(qemu_arguments=pluggable(tmp_path) + network),
+                    kernel) as cluster:
+        host = Host(cluster, kind)
+        host.run("modprobe -a nvme nvme-tcp")
+        handle = agent.create(kind, storage.volume(0, KEY))
+        agent.limit(handle, IDS[0], rw_iops=2, rw_bandwidth=8)
+        if network:
+            host.run(f"""
+                ip address add 10.0.2.15/24 dev eth1; ip link set eth1 up
+                nvme connect -t tcp -a 10.0.2.2 -s {agent.port} -n {DEVICE} \\
+                    --keep-alive-tmo=60""")
+        disk = host.await_disk(IDS[0])
+        make_file_system(host.run, disk)
+
+        load = cluster.client.start(LOAD)
+        for crypto in None, KEY:
+            host.await_load(disk)
+            use_second_volume(agent, host, handle, storage.volume(1, crypto))
+        if kind == "virtio_blk":
+            agent.kill()
+            agent = start_agent(*PLUGGING)
+            assert agent.create(kind, storage.volume(0, KEY)) == handle
+        host.await_load(disk)
+        end_load(cluster, load)
+        checksum = host.run(f"""umount /mnt; mount {disk} /mnt; cd /mnt
+            sha256sum --quiet -c sum; cat sum; cd /; umount /mnt""").split()[0]
+        assert '"rw_mbytes_per_sec": 8' in agent.everything()[0]
+
+        if kind != "virtio_blk":
+            agent.detach(handle, IDS[0])
+        if network:
+            host.run("nvme disconnect-all")
+        agent.delete(handle)
+        host.await_no_disk(IDS[0])
+        host.run("while ls /sys/class/nvme/nvme*; do sleep 0.2; done")
+        assert not plugged(tmp_path)
+    assert agent.everything() == empty
+    until(lambda: not storage.clients())
+    check_what_is_stored(agent, storage, checksum)
