@@ -146,6 +146,7 @@ def test_a_call_that_was_given_up_does_not_happen_later(agent, storage):
     assert agent.everything() == before
 
 
+@pytest.mark.long
 def test_a_volume_is_detached_from_a_stalled_back_end(agent, storage):
     handle = agent.create()
     empty = agent.everything()
@@ -159,9 +160,26 @@ def test_a_volume_is_detached_from_a_stalled_back_end(agent, storage):
                              volume_id=IDS[0])
         until(lambda: not any(controller.identify(2)))
         agent.delete(agent.create(subnqn="nqn.meanwhile"))
-        detach.result()
+        assert not detach.done()  # its last flush has 5 s
+        with refused("DATA_LOSS", "detached, but"):
+            detach.result()
         assert queue.finish(write).status
         assert agent.everything() == empty
+        agent.detach(handle, IDS[0])
+
+
+def test_a_host_is_not_replaced_before_its_writes_end(agent, storage):
+    agent.create(volume=storage.volume(0))
+    queue, data = agent.host().io(), os.urandom(512)
+    queue.read(0, 1)
+    closing = agent.device("nvmf_tcp", allow_any_host=False)
+    with storage.stalled():
+        start_write(queue, 0, data)
+        for _ in range(2):
+            with refused("DEADLINE_EXCEEDED"):
+                agent.call("CreateDevice", timeout=0.2, **closing)
+    agent.call("CreateDevice", **closing)
+    assert storage.stored(0)[:512] == data
 
 
 def memory_of(process):

@@ -31,7 +31,8 @@ def plugged(folder):
     with socket.socket(socket.AF_UNIX) as monitor:
         monitor.connect(str(folder / "qmp.sock"))
         monitor.sendall(b"""{"execute": "qmp_capabilities"}
-            {"execute": "qom-list", "arguments": {"path": "/machine/peripheral"}}
+            {"execute": "qom-list",
+             "arguments": {"path": "/machine/peripheral"}}
             {"execute": "query-chardev"}""")
         answers = (message["return"] for message
                    in map(json.loads, monitor.makefile())
@@ -178,7 +179,13 @@ def test_a_guest_uses_a_remote_encrypted_limited_volume(
             assert agent.create(kind, storage.volume(0, KEY)) == handle
         host.await_load(disk)
         end_load(cluster, load)
-        checksum = host.run(f"""umount /mnt; mount {disk} /mnt; cd /mnt
+        host.run("umount /mnt")
+        if kind == "nvme":
+            agent.kill()
+            agent = start_agent(*PLUGGING)
+            assert agent.create(kind, storage.volume(0, KEY)) == handle
+            disk = host.await_disk(IDS[0])
+        checksum = host.run(f"""mount {disk} /mnt; cd /mnt
             sha256sum --quiet -c sum; cat sum; cd /; umount /mnt""").split()[0]
         assert '"rw_mbytes_per_sec": 8' in agent.everything()[0]
 

@@ -16,6 +16,7 @@ enum grpc_status {
 	GRPC_FAILED_PRECONDITION = 9,
 	GRPC_UNIMPLEMENTED = 12,
 	GRPC_INTERNAL = 13,
+	GRPC_DATA_LOSS = 15,
 };
 
 static enum grpc_status status_of(const struct error *error)
@@ -40,6 +41,8 @@ static enum grpc_status status_of(const struct error *error)
 		return GRPC_FAILED_PRECONDITION;
 	case EOPNOTSUPP:
 		return GRPC_UNIMPLEMENTED;
+	case ENOTRECOVERABLE:
+		return GRPC_DATA_LOSS;
 	default:
 		return GRPC_INTERNAL;
 	}

@@ -11,6 +11,13 @@ static int step_await_volume(struct job *job)
 	return is_leaving(job->agent, job->volume.id) ? STEP_AGAIN : 0;
 }
 
+/* Success tells the client that the volume may be used elsewhere. */
+static int step_await_release(struct job *job)
+{
+	return step_await_volume(job) ?:
+		       take_loss(job->agent, job->volume.id, job->error);
+}
+
 static int find_and_run(struct job *job, job_step *step)
 {
 	int result = job_run(job, step);
@@ -52,6 +59,8 @@ static int create_device(struct job *job, const void *message)
 		return job->error->code;
 	if (with_slot_locked(job, create_locked))
 		return refuse(job);
+	if (job->tcp && job_run(job, step_await_evictions))
+		return job->error->code;
 	snprintf(handle, sizeof(handle), "%s%s", job->kind->prefix, job->name);
 	reply.handle = handle;
 	return grpc_reply(job->call, &reply.base, job->error);
@@ -74,13 +83,15 @@ static void remove_stale_socket(struct job *job)
 
 static int step_remove(struct job *job)
 {
-	if (!job->kind->exists(job)) {
+	if (!job->kind->exists(job))
 		remove_stale_socket(job);
-		return 0;
-	}
-	if (job->kind->check_removable(job))
+	else if (job->kind->check_removable(job))
 		return job->error->code;
-	return job->kind->remove(job) ? job_blame_target(job) : 0;
+	else if (job->kind->remove(job))
+		return job_blame_target(job);
+	if (job->kind->fixed_volume)
+		uuid_copy(job->volume.id, job->agent->departed[job->slot]);
+	return 0;
 }
 
 static int delete_locked(struct job *job)
@@ -97,17 +108,6 @@ static int delete_locked(struct job *job)
 	return cause.code;
 }
 
-static int step_await_departed(struct job *job)
-{
-	uint8_t *id = job->agent->departed[job->slot];
-
-	if (!uuid_is_null(id) && is_leaving(job->agent, id))
-		return STEP_AGAIN;
-	uuid_clear(id);
-	sweep(job->agent);
-	return 0;
-}
-
 static int delete_device(struct job *job, const void *message)
 {
 	const Sma__DeleteDeviceRequest *request = message;
@@ -118,7 +118,8 @@ static int delete_device(struct job *job, const void *message)
 		return 0;
 	if (with_slot_locked(job, delete_locked))
 		return job->error->code;
-	return job->kind->fixed_volume ? job_run(job, step_await_departed) : 0;
+	return uuid_is_null(job->volume.id) ? 0 :
+					      job_run(job, step_await_release);
 }
 
 static int read_changeable(struct job *job, const char *handle)
@@ -154,7 +155,6 @@ static int step_detach(struct job *job)
 	return 0;
 }
 
-/* Success tells the client that the volume may be used elsewhere. */
 static int detach_volume(struct job *job, const void *message)
 {
 	const Sma__DetachVolumeRequest *request = message;
@@ -162,7 +162,7 @@ static int detach_volume(struct job *job, const void *message)
 	if (read_changeable(job, request->device_handle) ||
 	    read_volume_id(job, request->volume_id))
 		return job->error->code;
-	return job_run(job, step_detach) ?: job_run(job, step_await_volume);
+	return job_run(job, step_detach) ?: job_run(job, step_await_release);
 }
 
 static int set_qos(struct job *job, const void *message)

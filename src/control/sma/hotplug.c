@@ -191,6 +191,10 @@ static int poll_qemu(struct job *job, job_step *attempt)
 
 int plug(struct job *job)
 {
+	/* QEMU's proxy cannot reconnect, so one that has lost us must go. */
+	if (has_slot_in_qemu(job) && job->kind == &nvme_kind &&
+	    !job_insist(job, step_has_machine) && unplug(job))
+		return job->error->code;
 	return poll_qemu(job, try_plug);
 }
 

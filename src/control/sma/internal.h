@@ -30,7 +30,7 @@ struct agent {
 	struct task first_sweep;
 	struct ticker sweeper;
 	LIST_HEAD(, closer) closers;
-	/* What the deleted virtio-blk device of each slot had, until it closes. */
+	/* What each slot's last virtio-blk device had, for a repeated delete. */
 	uuid_t departed[AGENT_MAX_SLOTS];
 };
 
@@ -94,6 +94,10 @@ extern const struct grpc_service agent_service;
 /* subsystem.c: for both kinds that are subsystems */
 int subsystem_attach(struct job *job, struct volume *volume);
 int subsystem_detach(struct job *job, struct volume *volume);
+/* STEP_AGAIN while a host that has lost its access still has I/O running. */
+int step_await_evictions(struct job *job);
+/* Returns 1 if a machine is connected to the job's nvme device. */
+int step_has_machine(struct job *job);
 
 /* virtio.c */
 struct volume *virtio_volume(struct job *job);
@@ -155,6 +159,8 @@ void sweep(struct agent *agent);
 void let_go(struct volume *volume);
 /* Whether it has left a device, and has I/O running or is not yet closed. */
 bool is_leaving(struct agent *agent, const uuid_t id);
+/* Fails, once, if it could not be flushed when it was last closed. */
+int take_loss(struct agent *agent, const uuid_t id, struct error *error);
 void await_closers(struct agent *agent);
 
 /* hotplug.c, for the job's thread. Without a QEMU, they add nothing. */

@@ -107,6 +107,8 @@ static int open_volume(struct job *job, struct volume **top)
 	if (volume && volume->claimed)
 		return 0;
 	wanted->opened = true;
+	/* The next detach must not tell of an earlier one's. */
+	take_loss(job->agent, wanted->id, &(struct error){});
 	volume = volume ?:
 			  control_create_volume(job->control, &wanted->remote,
 						job->error);

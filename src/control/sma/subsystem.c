@@ -142,6 +142,42 @@ static int commit_tcp(struct job *job)
 	return 0;
 }
 
+struct census {
+	struct nvme_subsystem *subsystem;
+	bool has_machine, has_stranger;
+};
+
+static void count_queue(const struct nvme_queue_report *queue, void *context)
+{
+	struct census *census = context;
+
+	if (!strcmp(queue->transport, "pci"))
+		census->has_machine = true;
+	else if (!census->subsystem->config.allow_any_host &&
+		 !nvme_host_find(census->subsystem, queue->host_nqn))
+		census->has_stranger = true;
+}
+
+/* A queue is listed until its last command has ended. */
+static struct census take_census(struct job *job)
+{
+	struct census census = { subsystem_of(job) };
+
+	if (census.subsystem)
+		nvme_report_queues(census.subsystem, count_queue, &census);
+	return census;
+}
+
+int step_await_evictions(struct job *job)
+{
+	return take_census(job).has_stranger ? STEP_AGAIN : 0;
+}
+
+int step_has_machine(struct job *job)
+{
+	return take_census(job).has_machine;
+}
+
 /* It keeps the one it has, wherever new sockets go now. */
 static bool find_socket(struct job *job)
 {

@@ -8,57 +8,88 @@
 #include "base/log.h"
 #include "control/sma/internal.h"
 
-#define FLUSH_GRACE_MS 5000
-
 /* Closing flushes, and so waits for the back end. */
 struct closer {
+	struct volume *volume; /* NULL once it is known to be closed */
 	uuid_t id;
 	pthread_t thread;
+	struct error error; /* a failure is kept until a call has told of it */
 	LIST_ENTRY(closer) link;
 };
 
-static void *close_volume(void *volume)
+static void *close_volume(void *argument)
 {
-	struct error error;
+	struct closer *closer = argument;
 
-	volume_begin_drain(volume, FLUSH_GRACE_MS);
-	if (volume_close(volume, &error))
-		log_line("%s", error.text);
+	if (volume_close(closer->volume, &closer->error))
+		log_line("%s", closer->error.text);
+	else
+		closer->error.code = 0;
 	return NULL;
 }
 
 static void start_closing(struct agent *agent, struct volume *volume)
 {
-	struct closer *closer = malloc(sizeof(*closer));
+	struct closer *closer = calloc(1, sizeof(*closer));
 
 	if (closer) {
+		closer->volume = volume;
 		uuid_copy(closer->id, id_of_volume(volume));
 		if (!pthread_create(&closer->thread, NULL, close_volume,
-				    volume)) {
+				    closer)) {
 			LIST_INSERT_HEAD(&agent->closers, closer, link);
 			return;
 		}
 	}
 	free(closer);
-	close_volume(volume);
+	close_volume(&(struct closer){ volume });
 }
 
-static void reap_closers(struct agent *agent, int (*join)(pthread_t, void **))
+static void free_closer(struct closer *closer)
+{
+	LIST_REMOVE(closer, link);
+	free(closer);
+}
+
+static void reap_closers(struct agent *agent)
 {
 	struct closer *closer, *next;
 
 	for (closer = LIST_FIRST(&agent->closers); closer; closer = next) {
 		next = LIST_NEXT(closer, link);
-		if (join(closer->thread, NULL))
+		if (!closer->volume || pthread_tryjoin_np(closer->thread, NULL))
 			continue;
-		LIST_REMOVE(closer, link);
-		free(closer);
+		closer->volume = NULL;
+		if (!closer->error.code)
+			free_closer(closer);
 	}
 }
 
 void await_closers(struct agent *agent)
 {
-	reap_closers(agent, pthread_join);
+	struct closer *closer;
+
+	while ((closer = LIST_FIRST(&agent->closers))) {
+		if (closer->volume)
+			pthread_join(closer->thread, NULL);
+		free_closer(closer);
+	}
+}
+
+int take_loss(struct agent *agent, const uuid_t id, struct error *error)
+{
+	struct closer *closer;
+
+	LIST_FOREACH(closer, &agent->closers, link) {
+		if (closer->volume || uuid_compare(closer->id, id))
+			continue;
+		fail(error, ENOTRECOVERABLE,
+		     "the volume is detached, but its last writes may be lost or late: %s",
+		     closer->error.text);
+		free_closer(closer);
+		return error->code;
+	}
+	return 0;
 }
 
 /* With saving off, neither way can fail. */
@@ -90,7 +121,7 @@ void sweep(struct agent *agent)
 	struct error error;
 	bool removed;
 
-	reap_closers(agent, pthread_tryjoin_np);
+	reap_closers(agent);
 	control->save = NULL;
 	removed = remove_unused(agent);
 	control->save = save;
@@ -126,7 +157,7 @@ bool is_leaving(struct agent *agent, const uuid_t id)
 
 	sweep(agent);
 	LIST_FOREACH(closer, &agent->closers, link) {
-		if (!uuid_compare(closer->id, id))
+		if (closer->volume && !uuid_compare(closer->id, id))
 			return true;
 	}
 	volume = find_by_id(control, id);
