@@ -108,10 +108,10 @@ def test_the_kernels_target_as_a_back_end(nvmet):
     load = nvmet.client.start(write)
     nvmet.client.until("grep -q '[1-9]$' /sys/block/nvme0c0n1/inflight")
     nvmet.server("""
-        sleep 1; nft 'add table ip cut;
-            add chain ip cut out { type filter hook output priority 0; };
-            add rule ip cut out tcp dport 4421 reject with tcp reset'""")
-    nvmet.rig.await_output(nvmet.job, "Connection refused")
+        sleep 1; nft 'table ip cut { chain out {
+            type filter hook output priority 0
+            tcp dport 4421 tcp flags psh reject with tcp reset; }; }'""")
+    nvmet.rig.await_output(nvmet.job, "reset by peer")
     nvmet.server("nft delete table ip cut")
     nvmet.rig.await_output(nvmet.job, "may still be running")
     nvmet.server("dmsetup resume --noudevsync slow")

@@ -3,7 +3,6 @@
  * Nothing but ciphertext is on the base. What recognises the key is a random
  * salt and its encryption, which the owner saves with the configuration.
  */
-#include <isa-l/crc64.h>
 #include <openssl/crypto.h>
 #include <stdlib.h>
 
@@ -162,12 +161,15 @@ static void derive_identity(struct volume *volume, const struct volume *base)
 				      base->config.uuid;
 	const char *label = volume_label(&base->config);
 	uint32_t block_size = volume->config.block_size;
+	uuid_t of_label;
 
 	if (!uuid_is_null(uuid))
 		uuid_generate_sha1(volume->uuid, uuid, (char *)&block_size,
 				   sizeof(block_size));
-	volume->birth = crc64_ecma_refl(base->birth, (const uint8_t *)label,
-					strlen(label));
+	uuid_generate_sha1(of_label, *uuid_get_template("url"), label,
+			   strlen(label));
+	memcpy(&volume->birth, of_label, sizeof(volume->birth));
+	volume->birth ^= base->birth;
 }
 
 static int settle(struct volume_config *config, struct error *error)

@@ -10,8 +10,8 @@
 #include "base/log.h"
 #include "volume/remote/internal.h"
 
-/* Where we cannot ask, its keep-alive timer has ended it by then. */
-#define UNASKED_NS (REMOTE_KEEP_ALIVE_MS * NS_PER_MS * 3 / 2)
+/* Its keep-alive timer has ended it by then; Linux's may take two periods. */
+#define UNASKED_NS (REMOTE_KEEP_ALIVE_MS * NS_PER_MS * 3)
 /* Not every target says when another host has been given the ID. */
 #define LONGEST_NS (120 * NS_PER_S)
 

@@ -8,7 +8,7 @@
 
 #define REMOTE_DEPTH 128
 /* After this long without a word from us, a target ends our controller. */
-#define REMOTE_KEEP_ALIVE_MS 10000
+#define REMOTE_KEEP_ALIVE_MS 5000
 
 /* One attempt to reach a namespace. */
 struct search {

@@ -6,7 +6,7 @@
  */
 #include "volume/remote/internal.h"
 
-#define KEEP_ALIVE_EVERY_NS (2 * NS_PER_S)
+#define KEEP_ALIVE_EVERY_NS NS_PER_S
 #define MOST_ZEROED_BLOCKS 65536ull
 #define LARGEST_DISCARD (1024 * MIB)
 
