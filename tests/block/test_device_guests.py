@@ -10,6 +10,7 @@ from labkit.guest import Devices
 from nvme_peer import NQN
 from programs import until
 from test_guests import FIO
+from test_vhost import CPUS
 
 pytestmark = pytest.mark.long
 
@@ -90,7 +91,7 @@ def test_nvme_function(start, tmp_path, kernel):
 
 
 def test_vhost_user_blk(start, tmp_path, kernel):
-    target = start("--state", "state", "--cpus", "0-1")
+    target = start("--state", "state", "--cpus", CPUS)
     with open(tmp_path / "disk", "wb") as disk:
         disk.truncate(128 << 20)
     target.rpc("bdev_aio_create", name="disk", filename="disk")
@@ -108,7 +109,7 @@ def test_vhost_user_blk(start, tmp_path, kernel):
         for signal in "KILL", "TERM", "KILL", "KILL":
             await_writes(run, "vdb")
             target.kill() if signal == "KILL" else target.stop()
-            target = start("--state", "state", "--cpus", "0-1")
+            target = start("--state", "state", "--cpus", CPUS)
         await_writes(run, "vdb")
         end_load(cluster, load)
 
