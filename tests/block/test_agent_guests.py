@@ -23,7 +23,7 @@ PLUGGING = ["--sma-qmp", "qmp.sock", "--sma-bus", "bridge"]
 
 def pluggable(folder):
     return ["-qmp", f"unix:{folder}/qmp.sock,server=on,wait=off",
-            "-device", "pci-bridge,id=bridge,chassis_nr=1,shpc=off"]
+            "-device", "pci-bridge,id=bridge,chassis_nr=1"]
 
 
 def plugged(folder):
@@ -43,6 +43,11 @@ def plugged(folder):
                   if name.startswith(("sma-", "vfiouser-")))
 
 
+def listens(path):
+    with socket.socket(socket.AF_UNIX) as probe:
+        return probe.connect_ex(str(path)) == 0
+
+
 @contextlib.contextmanager
 def halted_machine(folder):
     """It runs no guest, so it takes devices and never gives one up."""
@@ -52,7 +57,7 @@ def halted_machine(folder):
         "-machine", "q35,memory-backend=ram", *pluggable(folder),
     ]) as qemu:
         try:
-            until((folder / "qmp.sock").exists)
+            until(lambda: listens(folder / "qmp.sock"))
             yield
         finally:
             qemu.kill()
