@@ -6,7 +6,7 @@ import pytest
 
 from chains import BACK, UUID
 from nvme_peer import NQN
-from test_guests import tcp_pair
+from test_guests import make_pair, tcp_pair
 
 __all__ = ["tcp_pair"]
 
@@ -45,9 +45,15 @@ def test_dm_crypt_has_the_same_format(tcp_pair, block, key_size, options):
 
 
 @pytest.fixture
-def nvmet(tcp_pair):
+def own_pair(own_rig, guests):
+    """Removing this subsystem again makes 6.12's nvmet_subsys_free warn."""
+    yield from make_pair(own_rig, guests, "tcp")
+
+
+@pytest.fixture
+def nvmet(own_pair):
     """On the server's loopback, over a device that can be suspended."""
-    server = tcp_pair.server
+    server = own_pair.server
     server(f"""
         modprobe -a nvmet-tcp loop dm-mod
         mountpoint -q /sys/kernel/config ||
@@ -64,20 +70,14 @@ def nvmet(tcp_pair):
         cd {PORT}; echo tcp >addr_trtype; echo ipv4 >addr_adrfam
         echo 127.0.0.1 >addr_traddr; echo 4421 >addr_trsvcid
         ln -s {SUBSYSTEM} subsystems/""")
-    tcp_pair.serve_volumes()
-    tcp_pair.rpc("bdev_nvme_create", name="far", identity=UUID, ddgst=True,
+    own_pair.serve_volumes()
+    own_pair.rpc("bdev_nvme_create", name="far", identity=UUID, ddgst=True,
                  fast_io_fail_timeout_sec=120,
                  discovery=[{"traddr": "127.0.0.1", "trsvcid": "4421"}])
-    tcp_pair.rpc("nvmf_subsystem_add_ns", nqn=NQN,
+    own_pair.rpc("nvmf_subsystem_add_ns", nqn=NQN,
                  namespace={"bdev_name": "far"})
-    tcp_pair.connect("--keep-alive-tmo=30")
-    yield tcp_pair
-    tcp_pair.client("nvme disconnect-all")
-    tcp_pair.stop()
-    server(f"""
-        rm {PORT}/subsystems/*; rmdir {PORT} {SUBSYSTEM}/namespaces/*
-        rmdir {SUBSYSTEM}
-        dmsetup remove --noudevsync --retry slow; losetup -d /dev/loop0""")
+    own_pair.connect("--keep-alive-tmo=30")
+    return own_pair
 
 
 def test_the_kernels_target_as_a_back_end(nvmet):
