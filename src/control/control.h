@@ -23,7 +23,6 @@ struct control {
 	struct state *state; /* for save() */
 	LIST_HEAD(, named_key) keys; /* never saved */
 	struct vhost_devices *vhost; /* NULL until there is one */
-	struct agent *agent; /* the management agent's devices, or NULL */
 };
 
 int control_start(struct control *control,
