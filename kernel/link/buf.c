@@ -10,10 +10,13 @@
 
 #include "link/internal.h"
 
-/* Enough for one largest transfer and its messages, however short memory is. */
-#define KFL_POOL_FLOOR ((KFL_TRANSFER_MAX + SZ_256K) >> PAGE_SHIFT)
-#define KFL_POOL_CEILING (SZ_16M >> PAGE_SHIFT)
 #define KFL_MAX_PAGES (DIV_ROUND_UP(KFL_TRANSFER_MAX, PAGE_SIZE) + 1)
+/*
+ * Enough for one largest transfer and its messages, however short memory is.
+ * In pages, because the shortest message takes one, whatever their size.
+ */
+#define KFL_POOL_FLOOR (KFL_MAX_PAGES + 63)
+#define KFL_POOL_CEILING (SZ_16M >> PAGE_SHIFT)
 
 static mempool_t *kfl_vectors;
 
