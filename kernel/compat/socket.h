@@ -21,6 +21,9 @@ static inline int compat_tcp_socket(struct net *net, int family,
 #ifdef HAVE_NET_REFCNT_UPGRADE
 	sk_net_refcnt_upgrade((*sock)->sk);
 #else
+#ifdef HAVE_KERNEL_SOCKET_TRACKER
+	__netns_tracker_free(net, &(*sock)->sk->ns_tracker, false);
+#endif
 	(*sock)->sk->sk_net_refcnt = 1;
 	get_net_track(net, &(*sock)->sk->ns_tracker, GFP_KERNEL);
 	sock_inuse_add(net, 1);

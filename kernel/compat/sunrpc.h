@@ -15,18 +15,31 @@
 #define COMPAT_SECURE_PORT_OP(op)
 #endif
 
+/* For a call that takes none of the thread's pages: the reply may have all. */
+static inline void compat_reset_reply_pages(struct svc_rqst *rqstp)
+{
+#ifndef HAVE_SEPARATE_REPLY_PAGES
+	rqstp->rq_respages = rqstp->rq_pages;
+#endif
+	rqstp->rq_next_page = rqstp->rq_respages;
+}
+
 /* Hands a callback to the NFS client's callback service. */
 static inline void compat_queue_callback(struct svc_serv *serv,
 					 struct rpc_rqst *rqst)
 {
 #ifdef HAVE_CALLBACK_LWQ
 	lwq_enqueue(&rqst->rq_bc_list, &serv->sv_cb_list);
-	svc_pool_wake_idle_thread(&serv->sv_pools[0]);
 #else
 	spin_lock_bh(&serv->sv_cb_lock);
 	list_add_tail(&rqst->rq_bc_list, &serv->sv_cb_list);
 	spin_unlock_bh(&serv->sv_cb_lock);
+#endif
+
+#ifdef HAVE_CALLBACK_WAITQ
 	wake_up(&serv->sv_cb_waitq);
+#else
+	svc_pool_wake_idle_thread(&serv->sv_pools[0]);
 #endif
 }
 

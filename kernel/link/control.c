@@ -57,7 +57,7 @@ struct socket *kfl_control_dial(struct net *net,
 				const struct sockaddr_storage *server,
 				bool privileged_port, unsigned long deadline)
 {
-	unsigned int start = get_random_u16(), tried = 0;
+	unsigned int start = get_random_u32() % KFL_PRIVILEGED_PORTS, tried = 0;
 	struct socket *sock;
 
 	if (!privileged_port)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Handing calls to nfsd. The call owns the pages that rq_arg points into. */
 
+#include "compat/sunrpc.h"
 #include "rpc/trace.h"
 #include "server/server.h"
 
@@ -100,10 +101,7 @@ int kfs_recvfrom(struct svc_rqst *rqstp)
 	struct kfs_call *call;
 	bool more;
 
-	/* The call takes none of the thread's pages; the reply may have all. */
-	rqstp->rq_respages = rqstp->rq_pages;
-	rqstp->rq_next_page = rqstp->rq_respages;
-
+	compat_reset_reply_pages(rqstp);
 	call = kfs_next_call(conn, &more);
 	rqstp->rq_xprt_ctxt = call;
 	svc_xprt_received(&conn->xprt);
