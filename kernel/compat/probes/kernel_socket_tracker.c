@@ -3,5 +3,4 @@
 
 #include <net/sock.h>
 
-void (*probe)(struct net *net, netns_tracker *tracker,
-	      bool refcounted) = __netns_tracker_free;
+void *probe = __netns_tracker_free;
