@@ -19,7 +19,9 @@ def run_case(rig, name):
     "no_unexpected_messages", "one_operation_per_tagged_buffer", "tagged_read",
     "directed_receive", "vni_isolation", "truncation", "multi_receive",
     "cancellation", "more_defers_the_doorbell", "handler_rearming",
-    "errors_overtake_successes", "saturation", "in_order"])
+    "errors_overtake_successes", "saturation", "in_order", "region_checks",
+    "region_events", "scatterlists", "message_source", "reservations",
+    "context_limit", "list_entries"])
 def test_contract(rig, name):
     assert "kfi_contract: line" not in run_case(rig, name)
 
@@ -35,6 +37,7 @@ def test_reorder_switch(rig):
     "sleep_under_spinlock": "a call that may sleep was made in atomic context",
     "close_in_handler": "a completion handler closed its receive context",
     "empty_first_message": "an empty first message retires a multi-receive",
+    "early_repost": "a multi-receive buffer was posted again before its",
     "event_queue_overflow": "a hardware event queue overflowed",
 }.items(), ids=lambda value: "" if " " in value else value)
 def test_what_would_break_hardware_warns(rig, name, warning):

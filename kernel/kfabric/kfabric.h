@@ -11,6 +11,7 @@
 #define KFI_MAJOR_VERSION 1
 #define KFI_MINOR_VERSION 7
 #define KFI_VERSION(major, minor) ((major) << 16 | (minor))
+#define KFI_MAJOR(version) ((version) >> 16)
 
 /* Capabilities, which double as operation and completion flags. */
 #define KFI_MSG BIT_ULL(1)
@@ -28,13 +29,16 @@
 #define KFI_MULTI_RECV BIT_ULL(16)
 #define KFI_REMOTE_CQ_DATA BIT_ULL(17)
 #define KFI_MORE BIT_ULL(18)
+#define KFI_PEEK BIT_ULL(19)
 #define KFI_FENCE BIT_ULL(21)
 #define KFI_COMPLETION BIT_ULL(24)
 #define KFI_TRANSMIT_COMPLETE BIT_ULL(27)
 #define KFI_DELIVERY_COMPLETE BIT_ULL(28)
 #define KFI_AFFINITY BIT_ULL(29)
+#define KFI_TAGGED_MULTI_RECV BIT_ULL(31)
 #define KFI_LOCAL_COMM BIT_ULL(51)
 #define KFI_REMOTE_COMM BIT_ULL(52)
+#define KFI_RMA_EVENT BIT_ULL(56)
 #define KFI_SOURCE BIT_ULL(57)
 #define KFI_NAMED_RX_CTX BIT_ULL(58)
 #define KFI_DIRECTED_RECV BIT_ULL(59)
@@ -50,7 +54,7 @@ typedef u64 kfi_addr_t;
 
 enum { KFI_FORMAT_UNSPEC = 0, KFI_ADDR_CXI = 6 };
 enum { KFI_PROTO_UNSPEC = 0, KFI_PROTO_CXI = 9 };
-enum { KFI_ENABLE = 6 };
+enum { KFI_GETOPSFLAG = 2, KFI_SETOPSFLAG = 3, KFI_ENABLE = 6 };
 
 enum {
 	KFI_CLASS_FABRIC = 1,
@@ -59,6 +63,8 @@ enum {
 	KFI_CLASS_RX_CTX = 5,
 	KFI_CLASS_TX_CTX = 7,
 	KFI_CLASS_AV = 11,
+	KFI_CLASS_MR = 12,
+	KFI_CLASS_EQ = 13,
 	KFI_CLASS_CQ = 14,
 };
 
@@ -73,8 +79,13 @@ enum {
 enum kfi_av_type { KFI_AV_UNSPEC = 0, KFI_AV_MAP = 1, KFI_AV_TABLE = 2 };
 enum kfi_ep_type { KFI_EP_UNSPEC = 0, KFI_EP_MSG = 1, KFI_EP_RDM = 3 };
 enum kfi_iov_type { KFI_KVEC = 1, KFI_BVEC = 2, KFI_SGL = 3 };
-enum kfi_progress { KFI_PROGRESS_UNSPEC = 0, KFI_PROGRESS_AUTO = 1 };
 enum kfi_threading { KFI_THREAD_UNSPEC = 0, KFI_THREAD_SAFE = 1 };
+
+enum kfi_progress {
+	KFI_PROGRESS_UNSPEC = 0,
+	KFI_PROGRESS_AUTO = 1,
+	KFI_PROGRESS_MANUAL = 2,
+};
 
 enum kfi_resource_mgmt {
 	KFI_RM_UNSPEC = 0,
@@ -197,6 +208,7 @@ struct kfid_fabric {
 };
 
 struct kfi_info *kfi_allocinfo(void);
+struct kfi_info *kfi_dupinfo(const struct kfi_info *info);
 void kfi_freeinfo(struct kfi_info *list);
 int kfi_getinfo(u32 version, const char *node, const char *service, u64 flags,
 		struct kfi_info *hints, struct kfi_info **list);
@@ -206,6 +218,18 @@ int kfi_fabric(struct kfi_fabric_attr *attr, struct kfid_fabric **out,
 static inline int kfi_close(struct kfid *object)
 {
 	return object->ops->close(object);
+}
+
+static inline int kfi_control(struct kfid *object, int command, void *arg)
+{
+	return object->ops->control(object, command, arg);
+}
+
+/* A provider's own calls, by the name of their table. */
+static inline int kfi_open_ops(struct kfid *object, const char *name, u64 flags,
+			       void **ops, void *context)
+{
+	return object->ops->ops_open(object, name, flags, ops, context);
 }
 
 #endif

@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Domains and address vectors. */
+/* Domains, address vectors and memory regions. */
 #ifndef SUBSET_KFI_DOMAIN_H
 #define SUBSET_KFI_DOMAIN_H
 
 #include <kfi_eq.h>
+
+#define KFI_REG_MR BIT_ULL(59)
 
 enum kfi_datatype { KFI_INT8 = 0 };
 enum kfi_op { KFI_MIN = 0 };
@@ -15,7 +17,6 @@ struct kfi_poll_attr;
 struct kfid_av;
 struct kfid_cntr;
 struct kfid_ep;
-struct kfid_mr;
 struct kfid_poll;
 struct kfid_stx;
 
@@ -75,6 +76,12 @@ struct kfi_ops_domain {
 			    u64 flags);
 };
 
+struct kfid_mr {
+	struct kfid fid;
+	void *mem_desc;
+	u64 key, iova;
+};
+
 struct kfi_ops_mr {
 	size_t size;
 	int (*reg)(struct kfid *self, const void *buf, size_t len, u64 access,
@@ -103,6 +110,30 @@ static inline int kfi_domain(struct kfid_fabric *parent, struct kfi_info *info,
 			     struct kfid_domain **out, void *context)
 {
 	return parent->ops->domain(parent, info, out, context);
+}
+
+static inline int kfi_domain_bind(struct kfid_domain *self, struct kfid *other,
+				  u64 flags)
+{
+	return self->fid.ops->bind(&self->fid, other, flags);
+}
+
+static inline int kfi_mr_reg(struct kfid_domain *parent, const void *buf,
+			     size_t len, u64 access, u64 offset, u64 key,
+			     u64 flags, struct kfid_mr **out, void *context)
+{
+	return parent->mr->reg(&parent->fid, buf, len, access, offset, key,
+			       flags, out, context);
+}
+
+static inline int kfi_mr_bind(struct kfid_mr *self, struct kfid *rx, u64 flags)
+{
+	return self->fid.ops->bind(&self->fid, rx, flags);
+}
+
+static inline int kfi_mr_enable(struct kfid_mr *self)
+{
+	return kfi_control(&self->fid, KFI_ENABLE, NULL);
 }
 
 static inline int kfi_av_open(struct kfid_domain *parent,

@@ -152,4 +152,17 @@ static inline ssize_t kfi_sendmsg(struct kfid_ep *tx,
 	return tx->msg->sendmsg(tx, post, flags);
 }
 
+static inline ssize_t kfi_recv(struct kfid_ep *rx, void *buf, size_t len,
+			       void *desc, kfi_addr_t peer, void *context)
+{
+	return rx->msg->recv(rx, buf, len, desc, peer, context);
+}
+
+static inline ssize_t kfi_sendsgl(struct kfid_ep *tx,
+				  const struct scatterlist *vec, void **desc,
+				  size_t count, kfi_addr_t peer, void *context)
+{
+	return tx->msg->sendsgl(tx, vec, desc, count, peer, context);
+}
+
 #endif

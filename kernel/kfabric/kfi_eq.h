@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Completion queues. */
+/* Completion queues and event queues. */
 #ifndef SUBSET_KFI_EQ_H
 #define SUBSET_KFI_EQ_H
 
@@ -76,10 +76,74 @@ static inline ssize_t kfi_cq_read(struct kfid_cq *queue, void *entries,
 	return queue->ops->read(queue, entries, count);
 }
 
+static inline ssize_t kfi_cq_readfrom(struct kfid_cq *queue, void *entries,
+				      size_t count, kfi_addr_t *sources)
+{
+	return queue->ops->readfrom(queue, entries, count, sources);
+}
+
 static inline ssize_t kfi_cq_readerr(struct kfid_cq *queue,
 				     struct kfi_cq_err_entry *entry, u64 flags)
 {
 	return queue->ops->readerr(queue, entry, flags);
+}
+
+enum { KFI_MR_COMPLETE = 4 };
+
+struct kfi_eq_attr {
+	size_t size;
+	u64 flags;
+	enum kfi_wait_obj wait_obj;
+	int signaling_vector;
+	struct kfid_wait *wait_set;
+};
+
+struct kfi_eq_entry {
+	struct kfid *fid;
+	void *context;
+	u64 data;
+};
+
+struct kfi_eq_err_entry {
+	struct kfid *fid;
+	void *context;
+	u64 data;
+	int err, prov_errno;
+	void *err_data;
+	size_t err_data_size;
+};
+
+struct kfi_ops_eq {
+	size_t size;
+	ssize_t (*read)(struct kfid_eq *self, u32 *type, void *entry,
+			size_t len, u64 flags);
+	ssize_t (*readerr)(struct kfid_eq *self, struct kfi_eq_err_entry *entry,
+			   u64 flags);
+	ssize_t (*write)(struct kfid_eq *self, u32 type, const void *entry,
+			 size_t len, u64 flags);
+	ssize_t (*sread)(struct kfid_eq *self, u32 *type, void *entry,
+			 size_t len, int timeout, u64 flags);
+	const char *(*strerror)(struct kfid_eq *self, int prov_errno,
+				const void *err_data, char *text, size_t len);
+};
+
+struct kfid_eq {
+	struct kfid fid;
+	struct kfi_ops_eq *ops;
+	kfi_event_handler event_handler;
+};
+
+static inline int kfi_eq_open(struct kfid_fabric *parent,
+			      struct kfi_eq_attr *attr, struct kfid_eq **out,
+			      kfi_event_handler handler, void *context)
+{
+	return parent->ops->eq_open(parent, attr, out, handler, context);
+}
+
+static inline ssize_t kfi_eq_read(struct kfid_eq *queue, u32 *type, void *entry,
+				  size_t len, u64 flags)
+{
+	return queue->ops->read(queue, type, entry, len, flags);
 }
 
 #endif

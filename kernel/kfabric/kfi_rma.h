@@ -77,4 +77,18 @@ static inline ssize_t kfi_writemsg(struct kfid_ep *tx,
 	return tx->rma->writemsg(tx, post, flags);
 }
 
+static inline ssize_t kfi_read(struct kfid_ep *tx, void *buf, size_t len,
+			       void *desc, kfi_addr_t peer, u64 offset, u64 key,
+			       void *context)
+{
+	return tx->rma->read(tx, buf, len, desc, peer, offset, key, context);
+}
+
+static inline ssize_t kfi_write(struct kfid_ep *tx, const void *buf, size_t len,
+				void *desc, kfi_addr_t peer, u64 offset,
+				u64 key, void *context)
+{
+	return tx->rma->write(tx, buf, len, desc, peer, offset, key, context);
+}
+
 #endif

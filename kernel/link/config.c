@@ -13,6 +13,7 @@ struct kfl_config kfl_config = {
 	.inline_size = 17 * SZ_1K,
 	.peer_timeout = 10,
 	.peer_connections = 1024,
+	.reserve_early = true,
 };
 
 static char *traffic_class = "best_effort";
@@ -44,6 +45,10 @@ MODULE_PARM_DESC(
 module_param_named(peer_connections, kfl_config.peer_connections, uint, 0444);
 MODULE_PARM_DESC(peer_connections,
 		 "Most connections to accept from one address, 2-65535 (1024)");
+module_param_named(reserve_early, kfl_config.reserve_early, bool, 0444);
+MODULE_PARM_DESC(
+	reserve_early,
+	"Hold each NIC's resources from load to unload, not only while in use (Y)");
 
 static bool kfl_in_range(const char *name, unsigned int value, unsigned int low,
 			 unsigned int high)

@@ -15,7 +15,6 @@
 	 KFI_RECV | KFI_READ | KFI_WRITE | KFI_REMOTE_READ |          \
 	 KFI_REMOTE_WRITE | KFI_MULTI_RECV | KFI_DIRECTED_RECV |      \
 	 KFI_NAMED_RX_CTX)
-#define KFL_RX_QUEUE_SIZE 2048
 
 static struct kfi_info *kfl_hints(void)
 {
@@ -56,7 +55,7 @@ struct kfi_info *kfl_describe(const char *node)
 	return err ? ERR_PTR(err) : info;
 }
 
-static bool kfl_is_allowed(const struct kfi_info *info)
+bool kfl_is_allowed(const struct kfi_info *info)
 {
 	return !kfl_config.nic_count ||
 	       match_string((const char **)kfl_config.nics,

@@ -113,6 +113,8 @@ static void kfl_log_no_fabric(struct kfl_conn *conn, long err)
 		kfl_conn_fail(conn, "no kfabric provider offers a NIC");
 	else if (err == -ESTALE)
 		kfl_conn_fail(conn, "our NIC is reopening at its new address");
+	else if (err == -ENOSPC)
+		kfl_conn_fail(conn, "others have taken our NIC's resources");
 	else
 		kfl_conn_fail(conn, "cannot open PID %u on VNI %u: error %ld",
 			      kfl_config.pid, kfl_config.vni, err);
@@ -192,7 +194,7 @@ static int kfl_read_answer(struct kfl_conn *conn, unsigned long deadline)
 
 static bool kfl_is_not_ready(long err)
 {
-	return err == -ENODATA || err == -ESTALE;
+	return err == -ENODATA || err == -ESTALE || err == -ENOSPC;
 }
 
 /* The client's half. */

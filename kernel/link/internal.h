@@ -26,7 +26,6 @@
 #undef pr_fmt
 #define pr_fmt(format) KBUILD_MODNAME ": " format
 
-/* kfi_cxi reserves eight context pairs and 4,096 receives for a domain. */
 #define KFL_MAX_LANES 8
 #define KFL_CLIENT_LANES 2
 #define KFL_SEGMENT_BUDGET 2048
@@ -34,6 +33,7 @@
 #define KFL_MAX_NICS 16
 
 #define KFL_LANE_TRANSMITS 2048
+#define KFL_RX_QUEUE_SIZE 2048 /* the most that kfi_cxi allows */
 #define KFL_CONN_TRANSMITS 64
 #define KFL_RECEIVE_BUFFERS 16
 #define KFL_RECEIVE_BUFFER_SIZE SZ_256K
@@ -49,6 +49,7 @@ struct kfl_config {
 	unsigned int vni, pid, traffic_class;
 	unsigned int contexts, credits, inline_size, peer_timeout;
 	unsigned int peer_connections;
+	bool reserve_early;
 	struct cpumask cpus;
 	char *nics[KFL_MAX_NICS];
 	unsigned int nic_count; /* 0 allows all */
@@ -79,6 +80,7 @@ struct kfl_nic {
 	struct list_head entry;
 	atomic_t users; /* leaves zero only under the NIC list's mutex */
 	bool serves; /* stays open, unused, for as long as anything listens */
+	bool retired; /* its address has changed */
 	struct kcxi_addr address;
 	struct kfi_info *info;
 	struct kfid_fabric *fabric;
@@ -87,6 +89,8 @@ struct kfl_nic {
 	struct kfid_ep *endpoint;
 	struct kfl_lane *lanes[KFL_MAX_LANES]; /* opened on demand */
 	unsigned int next_lane;
+	unsigned long short_until; /* jiffies; a lane failed to open */
+	unsigned int lane_limit, segment_budget; /* what is reserved */
 	atomic_t segments;
 };
 
@@ -181,6 +185,11 @@ static inline u64 kfl_tag(const struct kfw_handshake *owner, u32 handle)
 	return (owner->tag_base + handle) & GENMASK_ULL(51, 0);
 }
 
+static inline const char *kfl_nic_name(const struct kfl_nic *nic)
+{
+	return nic->info->domain_attr->name;
+}
+
 /* A full queue or a failed GFP_NOWAIT. Nothing announces recovery. */
 static inline bool kfl_is_transient(ssize_t err)
 {
@@ -213,9 +222,15 @@ void kfl_vector_unmap(struct kfl_vector *vector);
 
 /* discover.c */
 struct kfi_info *kfl_describe(const char *node);
+bool kfl_is_allowed(const struct kfi_info *info);
 struct kfi_info *kfl_discover(const struct sockaddr_storage *local);
 
+/* reserve.c */
+int kfl_reserve_domain(struct kfl_nic *nic);
+
 /* nic.c */
+void kfl_nics_claim(void);
+void kfl_nics_release(void);
 void kfl_nics_suspect(void);
 struct kfl_lane *kfl_lane_get(const struct sockaddr_storage *local,
 			      bool serving);

@@ -28,8 +28,10 @@ static int __init kfl_init(void)
 	kfl_setup_wq = alloc_workqueue("rpcrdma_kfi_setup", WQ_UNBOUND,
 				       2 * KFL_MAX_HANDSHAKES);
 	if (kfl_wq && kfl_setup_wq && !kfl_vectors_init() && !kfl_ops_init() &&
-	    !kfl_status_init())
+	    !kfl_status_init()) {
+		kfl_nics_claim();
 		return 0;
+	}
 	kfl_release();
 	return -ENOMEM;
 }
@@ -37,6 +39,7 @@ static int __init kfl_init(void)
 static void __exit kfl_exit(void)
 {
 	kfl_status_exit();
+	kfl_nics_release();
 	kfl_release();
 }
 

@@ -1,10 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* NICs: one endpoint on each, opened for its first user and shared by all. */
+/*
+ * NICs: one endpoint on each, shared by all its users. With reserve_early it
+ * opens at load, or as soon after as the NIC is found, and stays open.
+ */
 
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
 
 #include "link/internal.h"
+
+/* With its header, kfi_cxi's table then fills 512 contiguous KiB exactly. */
+#define KFL_PEER_SLOTS 65534
+#define KFL_SHORTAGE_TIME (60 * HZ)
 
 /* Held over opening and closing too, since both ends of that use one PID. */
 static DEFINE_MUTEX(kfl_nics_mutex);
@@ -28,7 +35,10 @@ static void kfl_nic_close(struct kfl_nic *nic)
 
 static int kfl_nic_open_endpoint(struct kfl_nic *nic)
 {
-	struct kfi_av_attr av_attr = { .rx_ctx_bits = KFW_RX_INDEX_BITS };
+	struct kfi_av_attr av_attr = {
+		.rx_ctx_bits = KFW_RX_INDEX_BITS,
+		.count = KFL_PEER_SLOTS,
+	};
 	int err;
 
 	/* Discovery names objects that were open then, and may not be now. */
@@ -37,7 +47,7 @@ static int kfl_nic_open_endpoint(struct kfl_nic *nic)
 	err = kfi_fabric(nic->info->fabric_attr, &nic->fabric, NULL);
 	if (err)
 		return err;
-	err = kfi_domain(nic->fabric, nic->info, &nic->domain, NULL);
+	err = kfl_reserve_domain(nic);
 	if (err)
 		return err;
 	err = kfi_av_open(nic->domain, &av_attr, &nic->av, NULL);
@@ -56,7 +66,7 @@ static int kfl_nic_open_endpoint(struct kfl_nic *nic)
  */
 static void kfl_nic_retire(struct kfl_nic *nic)
 {
-	nic->serves = false;
+	nic->retired = true;
 	kfl_dialers_leave(nic);
 	kfl_conns_leave(nic);
 }
@@ -68,16 +78,21 @@ static struct kfl_nic *kfl_nic_find(const struct kfi_info *info)
 	struct kfl_nic *nic, *stale = NULL;
 
 	list_for_each_entry(nic, &kfl_nics, entry) {
-		if (nic->address.nic == address->nic)
+		if (nic->address.nic == address->nic) {
+			nic->retired = false;
 			return nic;
-		if (!strcmp(nic->info->domain_attr->name,
-			    info->domain_attr->name))
+		}
+		if (!strcmp(kfl_nic_name(nic), info->domain_attr->name))
 			stale = nic;
 	}
 	if (!stale)
 		return NULL;
 	kfl_nic_retire(stale);
-	return ERR_PTR(-ESTALE);
+	if (atomic_read_acquire(&stale->users))
+		return ERR_PTR(-ESTALE);
+	list_del(&stale->entry);
+	kfl_nic_close(stale);
+	return NULL;
 }
 
 /* Consumes info. */
@@ -108,19 +123,94 @@ static struct kfl_nic *kfl_nic_for(struct kfi_info *info)
 	return nic;
 }
 
+/* Opens it if need be. Trying is slow, so a shortage is remembered. */
+static struct kfl_lane *kfl_nic_lane(struct kfl_nic *nic, unsigned int index)
+{
+	struct kfl_lane *lane = nic->lanes[index];
+
+	if (lane)
+		return lane;
+	if (nic->lanes[0] && nic->short_until &&
+	    time_before(jiffies, nic->short_until))
+		return nic->lanes[0];
+	lane = kfl_lane_open(nic, index);
+	if (!IS_ERR(lane)) {
+		nic->lanes[index] = lane;
+		return lane;
+	}
+
+	pr_warn_ratelimited("%s: cannot open context pair %u: %s (error %ld)\n",
+			    kfl_nic_name(nic), index,
+			    PTR_ERR(lane) == -ENOSPC ?
+				    "others are using all of the NIC's queues" :
+				    "the provider refuses",
+			    PTR_ERR(lane));
+	if (!nic->lanes[0])
+		return lane;
+	nic->short_until = jiffies + KFL_SHORTAGE_TIME;
+	return nic->lanes[0];
+}
+
 static struct kfl_lane *kfl_nic_next_lane(struct kfl_nic *nic, bool serving)
 {
-	unsigned int limit = min3(kfl_config.contexts,
-				  cpumask_weight(&kfl_config.cpus),
-				  serving ? UINT_MAX : KFL_CLIENT_LANES);
-	unsigned int index = nic->next_lane++ % limit;
-	struct kfl_lane *lane = nic->lanes[index] ?: kfl_lane_open(nic, index);
+	unsigned int limit =
+		min(nic->lane_limit, serving ? UINT_MAX : KFL_CLIENT_LANES);
 
-	/* A NIC that others have filled may still spare us one. */
-	if (IS_ERR(lane))
-		return nic->lanes[0] ?: lane;
-	nic->lanes[index] = lane;
-	return lane;
+	if (!nic->lanes[0])
+		nic->next_lane = 0;
+	return kfl_nic_lane(nic, nic->next_lane++ % limit);
+}
+
+/*
+ * Consumes info. The driver lets others open queues that are reserved but
+ * unused, so only an open lane is sure to be there when a mount comes.
+ */
+static void kfl_nic_claim(struct kfi_info *info)
+{
+	struct kfl_nic *nic = kfl_nic_for(info);
+
+	if (!IS_ERR(nic))
+		kfl_nic_lane(nic, 0);
+	else if (PTR_ERR(nic) != -ENOSPC && PTR_ERR(nic) != -ESTALE)
+		pr_warn("cannot open PID %u on VNI %u in advance: error %ld\n",
+			kfl_config.pid, kfl_config.vni, PTR_ERR(nic));
+}
+
+static void kfl_claim_ready_nics(struct work_struct *work)
+{
+	unsigned int noio = memalloc_noio_save();
+	struct kfi_info *list = kfl_describe(NULL);
+
+	mutex_lock(&kfl_nics_mutex);
+	while (!IS_ERR_OR_NULL(list)) {
+		struct kfi_info *info = list;
+
+		list = info->next;
+		info->next = NULL;
+		if (kfl_config.reserve_early && kfl_is_allowed(info))
+			kfl_nic_claim(info);
+		else
+			kfi_freeinfo(info);
+	}
+	mutex_unlock(&kfl_nics_mutex);
+	memalloc_noio_restore(noio);
+}
+
+/* A work item, because kfi_cxi ties a domain to the user that opens it. */
+static DECLARE_WORK(kfl_claim_work, kfl_claim_ready_nics);
+
+void kfl_nics_claim(void)
+{
+	queue_work(kfl_setup_wq, &kfl_claim_work);
+	flush_work(&kfl_claim_work);
+}
+
+static bool kfl_nic_is_wanted(const struct kfl_nic *nic)
+{
+	if (atomic_read_acquire(&nic->users))
+		return true;
+	return !nic->retired &&
+	       (kfl_config.reserve_early || (nic->serves && kfl_listeners));
 }
 
 static void kfl_close_unused_nics(struct work_struct *work)
@@ -130,9 +220,10 @@ static void kfl_close_unused_nics(struct work_struct *work)
 
 	mutex_lock(&kfl_nics_mutex);
 	list_for_each_entry_safe(nic, next, &kfl_nics, entry) {
-		if (atomic_read_acquire(&nic->users) ||
-		    (nic->serves && kfl_listeners))
+		if (kfl_nic_is_wanted(nic))
 			continue;
+		if (nic->retired)
+			queue_work(kfl_setup_wq, &kfl_claim_work);
 		list_del(&nic->entry);
 		kfl_nic_close(nic);
 	}
@@ -176,8 +267,7 @@ static void kfl_nics_check(struct work_struct *work)
 
 	mutex_lock(&kfl_nics_mutex);
 	list_for_each_entry(nic, &kfl_nics, entry) {
-		struct kfi_info *now =
-			kfl_describe(nic->info->domain_attr->name);
+		struct kfi_info *now = kfl_describe(kfl_nic_name(nic));
 
 		if (IS_ERR(now))
 			continue;
@@ -188,6 +278,7 @@ static void kfl_nics_check(struct work_struct *work)
 	}
 	mutex_unlock(&kfl_nics_mutex);
 	memalloc_noio_restore(noio);
+	queue_work(kfl_setup_wq, &kfl_close_work);
 }
 
 /* Apart: discovery can wait for RTNL, and reclaim for a reconnect. */
@@ -213,6 +304,17 @@ void kfl_nics_count_listeners(int change)
 {
 	mutex_lock(&kfl_nics_mutex);
 	kfl_listeners += change;
+	mutex_unlock(&kfl_nics_mutex);
+	queue_work(kfl_setup_wq, &kfl_close_work);
+	if (change > 0)
+		kfl_nics_claim();
+}
+
+/* At unload, before the workqueue drains. */
+void kfl_nics_release(void)
+{
+	mutex_lock(&kfl_nics_mutex);
+	kfl_config.reserve_early = false;
 	mutex_unlock(&kfl_nics_mutex);
 	queue_work(kfl_setup_wq, &kfl_close_work);
 }

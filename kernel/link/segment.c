@@ -17,9 +17,10 @@
 
 bool kfl_reserve_segments(struct kfl_conn *conn, unsigned int count)
 {
+	unsigned int budget = conn->lane->nic->segment_budget;
 	atomic_t *segments = &conn->lane->nic->segments;
 
-	if (!count || atomic_add_return(count, segments) <= KFL_SEGMENT_BUDGET)
+	if (!count || atomic_add_return(count, segments) <= budget)
 		return true;
 	atomic_sub(count, segments);
 	return false;

@@ -4,13 +4,12 @@
  * consumer that keeps using it reaches the wrong peer here too.
  */
 
-#include <linux/inet.h>
-
 #include "refused.h"
 #include "soft.h"
 
 #define SOFT_MAX_RX_BITS 16
 #define SOFT_PID_BITS 12
+#define SOFT_REMOVED XA_MARK_1
 
 static struct soft_av *to_soft_av(struct kfid_av *fid)
 {
@@ -22,12 +21,18 @@ static unsigned long soft_av_index(struct soft_av *av, kfi_addr_t handle)
 	return handle & (U64_MAX >> av->rx_bits);
 }
 
+static void *soft_av_entry(unsigned long nic, u32 pid)
+{
+	return xa_mk_value(nic << SOFT_PID_BITS | pid);
+}
+
 int soft_av_resolve(struct soft_av *av, kfi_addr_t handle,
 		    struct kcxi_addr *address)
 {
-	void *entry = xa_load(&av->table, soft_av_index(av, handle));
+	unsigned long index = soft_av_index(av, handle);
+	void *entry = xa_load(&av->table, index);
 
-	if (!entry)
+	if (!entry || xa_get_mark(&av->table, index, SOFT_REMOVED))
 		return -EINVAL;
 	address->qw = 0;
 	address->nic = xa_to_value(entry) >> SOFT_PID_BITS;
@@ -35,27 +40,54 @@ int soft_av_resolve(struct soft_av *av, kfi_addr_t handle,
 	return 0;
 }
 
+/* The first that has the address. As on kfi_cxi, removed ones count too. */
+kfi_addr_t soft_av_find(struct soft_av *av, u32 nic, u32 pid)
+{
+	unsigned long index;
+	void *entry;
+
+	xa_for_each(&av->table, index, entry)
+		if (entry == soft_av_entry(nic, pid))
+			return index;
+	return KFI_ADDR_NOTAVAIL;
+}
+
+static kfi_addr_t soft_av_add(struct soft_av *av, void *entry)
+{
+	kfi_addr_t handle = KFI_ADDR_NOTAVAIL;
+	unsigned long removed = 0;
+	u32 fresh;
+
+	xa_lock(&av->table);
+	if (xa_find(&av->table, &removed, ULONG_MAX, SOFT_REMOVED)) {
+		__xa_store(&av->table, removed, entry, GFP_ATOMIC);
+		__xa_clear_mark(&av->table, removed, SOFT_REMOVED);
+		handle = removed;
+	} else if (!__xa_alloc(&av->table, &fresh, entry, xa_limit_31b,
+			       GFP_ATOMIC)) {
+		handle = fresh;
+	}
+	xa_unlock(&av->table);
+	return handle;
+}
+
 static int soft_av_insert(struct kfid_av *fid, const void *raw, size_t count,
 			  kfi_addr_t *handles, u64 flags, void *context)
 {
-	const struct kcxi_addr *addresses = raw;
+	const struct kcxi_addr *address = raw;
 	int inserted = 0;
 	size_t i;
 
 	if (soft_wrong_context(false))
 		return -EINVAL;
-	for (i = 0; i < count; i++) {
-		unsigned long nic = addresses[i].nic;
-		u32 index;
-		int err;
+	for (i = 0; raw && i < count; i++, address++) {
+		kfi_addr_t handle =
+			soft_av_add(to_soft_av(fid),
+				    soft_av_entry(address->nic, address->pid));
 
-		err = xa_alloc(&to_soft_av(fid)->table, &index,
-			       xa_mk_value(nic << SOFT_PID_BITS |
-					   addresses[i].pid),
-			       xa_limit_31b, GFP_ATOMIC);
-		inserted += !err;
+		inserted += handle != KFI_ADDR_NOTAVAIL;
 		if (handles)
-			handles[i] = err ? KFI_ADDR_NOTAVAIL : index;
+			handles[i] = handle;
 	}
 	return inserted;
 }
@@ -64,20 +96,12 @@ static int soft_av_insertsvc(struct kfid_av *fid, const char *node,
 			     const char *service, kfi_addr_t *handle, u64 flags,
 			     void *context)
 {
-	struct kcxi_addr address = { .qw = 0 };
-	int pid = soft_parse_pid(service, 0);
-	unsigned int nic;
-	__be32 ip;
+	struct kcxi_addr address;
 
-	if (soft_wrong_context(true) || !node || pid < 0)
+	if (soft_wrong_context(true))
 		return -EINVAL;
-	if (in4_pton(node, -1, (u8 *)&ip, -1, NULL))
-		nic = soft_nic_address(ip);
-	else if (kstrtouint(node, 16, &nic))
-		return -EINVAL;
-	address.nic = nic;
-	address.pid = pid;
-	return soft_av_insert(fid, &address, 1, handle, flags, context);
+	return soft_resolve_peer(node, service, &address) ?:
+		       soft_av_insert(fid, &address, 1, handle, flags, context);
 }
 
 static int soft_av_remove(struct kfid_av *fid, kfi_addr_t *handles,
@@ -85,11 +109,13 @@ static int soft_av_remove(struct kfid_av *fid, kfi_addr_t *handles,
 {
 	struct soft_av *av = to_soft_av(fid);
 
-	if (soft_wrong_context(false))
+	if (soft_wrong_context(false) || !handles)
 		return -EINVAL;
 	while (count--)
 		if (handles[count] != KFI_ADDR_NOTAVAIL)
-			xa_erase(&av->table, soft_av_index(av, handles[count]));
+			xa_set_mark(&av->table,
+				    soft_av_index(av, handles[count]),
+				    SOFT_REMOVED);
 	return 0;
 }
 
@@ -146,17 +172,20 @@ static struct kfi_ops_av soft_av_ops = {
 int soft_av_open(struct kfid_domain *parent, struct kfi_av_attr *attr,
 		 struct kfid_av **out, void *context)
 {
+	struct soft_domain *domain =
+		container_of(parent, struct soft_domain, fid);
 	struct soft_av *av;
 
 	if (soft_wrong_context(true) || !attr || !out || attr->name ||
 	    attr->flags || attr->rx_ctx_bits < 0 ||
-	    attr->rx_ctx_bits > SOFT_MAX_RX_BITS)
+	    attr->rx_ctx_bits > SOFT_MAX_RX_BITS ||
+	    (domain->av_type && domain->av_type != attr->type))
 		return -EINVAL;
 	av = kzalloc(sizeof(*av), GFP_KERNEL);
 	if (!av)
 		return -ENOMEM;
 
-	av->domain = container_of(parent, struct soft_domain, fid);
+	av->domain = domain;
 	av->rx_bits = attr->rx_ctx_bits;
 	xa_init_flags(&av->table, XA_FLAGS_ALLOC);
 	av->fid.fid.fclass = KFI_CLASS_AV;

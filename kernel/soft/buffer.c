@@ -2,21 +2,34 @@
 /* Consumers' vectors: the NIC's mapping rules, and our private copy. */
 
 #include <linux/mm.h>
+#include <linux/scatterlist.h>
 #include <linux/sched/mm.h>
 #include <linux/vmalloc.h>
 
 #include "soft.h"
 
-/* Element index of a kvec or a bvec, as an address and a length. */
-static struct kvec soft_element(const struct kfi_msg_tagged *post, size_t index)
+/* The element at *cursor, as an address and a length. Moves on to the next. */
+static struct kvec soft_next_element(enum kfi_iov_type type,
+				     const void **cursor)
 {
-	const struct bio_vec *vec;
+	struct scatterlist *sg = (struct scatterlist *)*cursor;
+	const struct bio_vec *bvec = *cursor;
+	const struct kvec *kvec = *cursor;
 
-	if (post->type == KFI_KVEC)
-		return post->msg_iov[index];
-	vec = &post->msg_biov[index];
-	return (struct kvec){ page_address(vec->bv_page) + vec->bv_offset,
-			      vec->bv_len };
+	switch (type) {
+	case KFI_KVEC:
+		*cursor = kvec + 1;
+		return *kvec;
+	case KFI_BVEC:
+		*cursor = bvec + 1;
+		return (struct kvec){ page_address(bvec->bv_page) +
+					      bvec->bv_offset,
+				      bvec->bv_len };
+	default:
+		/* Our device has no IOMMU, so mapping merges no entries. */
+		*cursor = sg_next(sg);
+		return (struct kvec){ sg_virt(sg), sg_dma_len(sg) };
+	}
 }
 
 static size_t soft_pages_spanned(struct kvec element)
@@ -28,7 +41,7 @@ static size_t soft_pages_spanned(struct kvec element)
 /* Linear memory needs only a DMA mapping; the rest, NIC translation. */
 bool soft_mapping_sleeps(const struct kfi_msg_tagged *post)
 {
-	if (post->iov_count != 1)
+	if (post->iov_count != 1 || post->type == KFI_SGL)
 		return post->iov_count;
 	return post->type == KFI_KVEC && post->msg_iov &&
 	       is_vmalloc_addr(post->msg_iov->iov_base) &&
@@ -39,15 +52,15 @@ bool soft_mapping_sleeps(const struct kfi_msg_tagged *post)
 static ssize_t soft_check_vector(const struct kfi_msg_tagged *post)
 {
 	size_t count = post->iov_count, pieces = 0, len = 0, i;
+	const void *cursor = post->msg_iov;
 
-	if (post->type == KFI_SGL)
-		return -ENOSYS;
-	if ((post->type != KFI_KVEC && post->type != KFI_BVEC) ||
-	    !post->msg_iov != !count)
+	if (post->type < KFI_KVEC || post->type > KFI_SGL || !cursor != !count)
+		return -EINVAL;
+	if (post->type == KFI_SGL && count && !sg_dma_address(post->msg_sgl))
 		return -EINVAL;
 
 	for (i = 0; i < count; i++) {
-		struct kvec element = soft_element(post, i);
+		struct kvec element = soft_next_element(post->type, &cursor);
 		size_t pages = soft_pages_spanned(element);
 
 		if (i > 0 && !PAGE_ALIGNED(element.iov_base))
@@ -92,6 +105,7 @@ struct soft_buffer *soft_buffer_map(const struct kfi_msg_tagged *post,
 				    gfp_t gfp)
 {
 	ssize_t pieces = soft_check_vector(post);
+	const void *cursor = post->msg_iov;
 	struct soft_buffer *buffer;
 	size_t i;
 
@@ -100,10 +114,13 @@ struct soft_buffer *soft_buffer_map(const struct kfi_msg_tagged *post,
 	buffer = kzalloc(struct_size(buffer, vec, 1 + pieces), gfp);
 	if (!buffer)
 		return ERR_PTR(-ENOMEM);
-	for (i = 0; i < post->iov_count; i++)
-		soft_buffer_append(buffer, soft_element(post, i));
-	if (post->iov_count == 1)
-		buffer->linear = soft_element(post, 0).iov_base;
+	for (i = 0; i < post->iov_count; i++) {
+		struct kvec element = soft_next_element(post->type, &cursor);
+
+		soft_buffer_append(buffer, element);
+		if (post->iov_count == 1)
+			buffer->linear = element.iov_base;
+	}
 	return buffer;
 }
 

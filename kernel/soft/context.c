@@ -21,13 +21,28 @@ static void soft_ctx_set_enabled(struct soft_ctx *ctx, bool enabled)
 	spin_unlock(&nic->lock);
 }
 
+static enum soft_resource soft_ctx_queue(const struct soft_ctx *ctx)
+{
+	return ctx->fid.fid.fclass == KFI_CLASS_TX_CTX ? SOFT_TX_QUEUES :
+							 SOFT_RX_QUEUES;
+}
+
+static u64 soft_ctx_direction(const struct soft_ctx *ctx)
+{
+	return ctx->fid.fid.fclass == KFI_CLASS_TX_CTX ? KFI_TRANSMIT :
+							 KFI_RECV;
+}
+
 static int soft_ctx_close(struct kfid *fid)
 {
 	struct soft_ctx *ctx = to_soft_ctx(fid);
 	struct soft_nic *nic = ctx->endpoint->domain->nic;
+	bool has_queue = ctx->enabled;
 
 	if (soft_wrong_context(true))
 		return -EINVAL;
+	if (atomic_read(&ctx->bound_regions))
+		return -EBUSY;
 	if (fid->fclass == KFI_CLASS_TX_CTX) {
 		if (atomic_read(&ctx->busy)) {
 			soft_tx_ring(ctx);
@@ -46,6 +61,9 @@ static int soft_ctx_close(struct kfid *fid)
 	spin_lock(&nic->lock);
 	*ctx->slot = NULL;
 	spin_unlock(&nic->lock);
+	if (has_queue)
+		soft_service_give(&ctx->endpoint->domain->service,
+				  soft_ctx_queue(ctx));
 	if (ctx->cq)
 		atomic_dec(&ctx->cq->users);
 	kfree(ctx);
@@ -54,7 +72,6 @@ static int soft_ctx_close(struct kfid *fid)
 
 static int soft_ctx_bind(struct kfid *fid, struct kfid *other, u64 flags)
 {
-	u64 own = fid->fclass == KFI_CLASS_TX_CTX ? KFI_TRANSMIT : KFI_RECV;
 	u64 directions = flags & (KFI_TRANSMIT | KFI_RECV);
 	struct soft_ctx *ctx = to_soft_ctx(fid);
 	struct soft_cq *cq;
@@ -68,7 +85,7 @@ static int soft_ctx_bind(struct kfid *fid, struct kfid *other, u64 flags)
 		return -EINVAL;
 
 	/* The wrong direction binds nothing, and only enable says so. */
-	if (!directions || directions & own) {
+	if (!directions || directions & soft_ctx_direction(ctx)) {
 		atomic_inc(&cq->users);
 		ctx->cq = cq;
 		ctx->selective = flags & KFI_SELECTIVE_COMPLETION;
@@ -76,19 +93,55 @@ static int soft_ctx_bind(struct kfid *fid, struct kfid *other, u64 flags)
 	return 0;
 }
 
-static int soft_ctx_control(struct kfid *fid, int command, void *arg)
+static int soft_ctx_enable(struct soft_ctx *ctx)
 {
-	struct soft_ctx *ctx = to_soft_ctx(fid);
+	struct soft_service *service = &ctx->endpoint->domain->service;
 
-	if (command != KFI_ENABLE || soft_wrong_context(true) ||
+	if (soft_wrong_context(true) ||
 	    !(ctx->caps & (KFI_MSG | KFI_TAGGED | KFI_RMA)))
 		return -EINVAL;
+	if (ctx->enabled)
+		return 0;
 	if (!ctx->endpoint->av)
 		return -KFI_ENOAV;
 	if (!ctx->cq)
 		return -KFI_ENOCQ;
+	if (!soft_service_take(service, soft_ctx_queue(ctx)))
+		return -ENOSPC;
+	if (soft_ctx_queue(ctx) == SOFT_RX_QUEUES)
+		ctx->entries = soft_service_next_engine(service);
 	soft_ctx_set_enabled(ctx, true);
 	return 0;
+}
+
+/* Either way *flags must name the context's direction, and only that. */
+static int soft_ctx_op_flags(struct soft_ctx *ctx, u64 *flags, bool set)
+{
+	u64 own = soft_ctx_direction(ctx);
+	u64 known = own == KFI_RECV ? SOFT_RX_OP_FLAGS : SOFT_TX_OP_FLAGS;
+
+	if (!flags || (*flags & (KFI_TRANSMIT | KFI_RECV)) != own ||
+	    (set && *flags & ~(own | known)))
+		return -EINVAL;
+	if (set)
+		ctx->op_flags = *flags & known;
+	else
+		*flags = ctx->op_flags;
+	return 0;
+}
+
+static int soft_ctx_control(struct kfid *fid, int command, void *arg)
+{
+	switch (command) {
+	case KFI_ENABLE:
+		return soft_ctx_enable(to_soft_ctx(fid));
+	case KFI_GETOPSFLAG:
+	case KFI_SETOPSFLAG:
+		return soft_ctx_op_flags(to_soft_ctx(fid), arg,
+					 command == KFI_SETOPSFLAG);
+	default:
+		return -EINVAL;
+	}
 }
 
 static ssize_t soft_rx_cancel(struct kfid *fid, void *context)
@@ -96,20 +149,39 @@ static ssize_t soft_rx_cancel(struct kfid *fid, void *context)
 	return soft_cancel_receive(to_soft_ctx(fid), context);
 }
 
-static int soft_rx_setopt(struct kfid *fid, int level, int name,
-			  const void *value, size_t len)
+static int soft_check_option(int level, int name, const void *value, size_t len)
 {
-	const size_t *minimum = value;
-
 	if (!value)
 		return -EINVAL;
 	if (level != KFI_OPT_ENDPOINT || name != KFI_OPT_MIN_MULTI_RECV)
 		return -ENOPROTOOPT;
-	if (len < sizeof(*minimum))
-		return -KFI_ETOOSMALL;
+	return len < sizeof(size_t) ? -KFI_ETOOSMALL : 0;
+}
+
+static int soft_rx_setopt(struct kfid *fid, int level, int name,
+			  const void *value, size_t len)
+{
+	int err = soft_check_option(level, name, value, len);
+	const size_t *minimum = value;
+
+	if (err)
+		return err;
 	if (*minimum > SOFT_MAX_MIN_MULTI_RECV)
 		return -E2BIG;
 	to_soft_ctx(fid)->min_multi_recv = *minimum;
+	return 0;
+}
+
+static int soft_rx_getopt(struct kfid *fid, int level, int name, void *value,
+			  size_t *len)
+{
+	int err = len ? soft_check_option(level, name, value, *len) : -EINVAL;
+	size_t *minimum = value;
+
+	if (err)
+		return err;
+	*minimum = to_soft_ctx(fid)->min_multi_recv;
+	*len = sizeof(*minimum);
 	return 0;
 }
 
@@ -131,7 +203,7 @@ static struct kfi_ops_ep soft_tx_ops = {
 static struct kfi_ops_ep soft_rx_ops = {
 	.cancel = soft_rx_cancel,
 	.setopt = soft_rx_setopt,
-	.getopt = SOFT_REFUSED,
+	.getopt = soft_rx_getopt,
 	.tx_ctx = SOFT_REFUSED,
 	.rx_ctx = SOFT_REFUSED,
 };
@@ -154,6 +226,7 @@ static int soft_ctx_open(const struct soft_ctx *model, struct soft_ctx **slots,
 	ctx->slot = &slots[ctx->index];
 	spin_lock_init(&ctx->lock);
 	INIT_LIST_HEAD(&ctx->unrung);
+	INIT_LIST_HEAD(&ctx->regions);
 	INIT_LIST_HEAD(&ctx->posted[false]);
 	INIT_LIST_HEAD(&ctx->posted[true]);
 	ctx->fid.fid.ops = &soft_ctx_fid_ops;
@@ -191,7 +264,7 @@ int soft_tx_open(struct kfid_ep *parent, int index, struct kfi_tx_attr *attr,
 	if (!soft_settle_tx_attr(attr, ep->caps))
 		return -ENODATA;
 	model.caps = attr->caps;
-	model.op_flags = attr->op_flags;
+	model.op_flags = attr->op_flags | KFI_TRANSMIT_COMPLETE;
 	model.queue_size = attr->size;
 	return soft_ctx_open(&model, ep->tx, ep->tx_count, out);
 }

@@ -74,14 +74,81 @@ void kfi_freeinfo(struct kfi_info *list)
 }
 EXPORT_SYMBOL(kfi_freeinfo);
 
+/* Gives *field a copy of its own. After a failure, clears it instead. */
+static void soft_unshare(void *field, size_t size, bool *failed)
+{
+	void **pointer = field;
+
+	if (!*pointer)
+		return;
+	*pointer = *failed ? NULL : kmemdup(*pointer, size, GFP_KERNEL);
+	*failed = !*pointer;
+}
+
+static void soft_unshare_name(char **name, bool *failed)
+{
+	if (*name)
+		soft_unshare(name, strlen(*name) + 1, failed);
+}
+
+struct kfi_info *kfi_dupinfo(const struct kfi_info *info)
+{
+	struct kfi_info *copy;
+	bool failed = false;
+
+	if (!info)
+		return kfi_allocinfo();
+	copy = kmemdup(info, sizeof(*info), GFP_KERNEL);
+	if (!copy)
+		return NULL;
+	copy->next = NULL;
+	soft_unshare(&copy->src_addr, copy->src_addrlen, &failed);
+	soft_unshare(&copy->dest_addr, copy->dest_addrlen, &failed);
+	soft_unshare(&copy->tx_attr, sizeof(*copy->tx_attr), &failed);
+	soft_unshare(&copy->rx_attr, sizeof(*copy->rx_attr), &failed);
+	soft_unshare(&copy->ep_attr, sizeof(*copy->ep_attr), &failed);
+	soft_unshare(&copy->domain_attr, sizeof(*copy->domain_attr), &failed);
+	soft_unshare(&copy->fabric_attr, sizeof(*copy->fabric_attr), &failed);
+	if (copy->ep_attr)
+		soft_unshare(&copy->ep_attr->auth_key,
+			     copy->ep_attr->auth_key_size, &failed);
+	if (copy->domain_attr) {
+		soft_unshare_name(&copy->domain_attr->name, &failed);
+		soft_unshare(&copy->domain_attr->auth_key,
+			     copy->domain_attr->auth_key_size, &failed);
+	}
+	if (copy->fabric_attr) {
+		soft_unshare_name(&copy->fabric_attr->name, &failed);
+		soft_unshare_name(&copy->fabric_attr->prov_name, &failed);
+	}
+	if (!failed)
+		return copy;
+	kfi_freeinfo(copy);
+	return NULL;
+}
+EXPORT_SYMBOL(kfi_dupinfo);
+
 int kfi_getinfo(u32 version, const char *node, const char *service, u64 flags,
 		struct kfi_info *hints, struct kfi_info **list)
 {
+	struct kfi_info *info;
+	int err;
+
 	*list = NULL;
 	if (version > sole_provider->kfi_version)
 		return -ENOSYS;
-	return sole_provider->kgetinfo(version, node, service, flags, hints,
-				       list);
+	err = sole_provider->kgetinfo(version, node, service, flags, hints,
+				      list);
+	for (info = *list; info; info = info->next) {
+		struct kfi_fabric_attr *attr = info->fabric_attr;
+
+		if (attr->prov_name)
+			continue;
+		attr->prov_name = kstrdup(sole_provider->name, GFP_KERNEL);
+		attr->prov_version = sole_provider->version;
+		attr->api_version = sole_provider->kfi_version;
+	}
+	return err;
 }
 EXPORT_SYMBOL(kfi_getinfo);
 

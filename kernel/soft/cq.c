@@ -1,9 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/*
- * Completion queues, in kfi_cxi's two stages. Events first wait in a model of
- * the NIC's queue; a work item then sorts them into successes and errors and,
- * if a read has found the queue empty since last time, calls the handler.
- */
+/* Completion queues, as consumers open and read them. */
 
 #include "refused.h"
 #include "soft.h"
@@ -15,140 +11,48 @@ static struct soft_cq *to_soft_cq(struct kfid_cq *fid)
 	return container_of(fid, struct soft_cq, fid);
 }
 
-static void soft_event_arrive(struct soft_event *event)
-{
-	struct soft_cq *cq = event->ctx->cq;
-	bool overflow;
-
-	spin_lock(&cq->lock);
-	list_add_tail(&event->entry, &cq->hardware);
-	overflow = ++cq->hardware_count == 2 * cq->size + 1;
-	/* Under the lock: once the work has the event, cq may be closed. */
-	queue_work_on(cq->cpu, soft_cq_wq, &cq->work);
-	spin_unlock(&cq->lock);
-	soft_violation(overflow, "a hardware event queue overflowed");
-}
-
-static void soft_event_release(struct work_struct *work)
-{
-	struct soft_event *event =
-		container_of(work, struct soft_event, hold.work);
-	unsigned long wait = soft_fault_wait(&event->fault);
-
-	if (wait)
-		queue_delayed_work(soft_net_wq, &event->hold, wait);
-	else
-		soft_event_arrive(event);
-}
-
-/* Until raised, the event may simply be freed. */
-struct soft_event *soft_event_new(struct soft_ctx *ctx, gfp_t gfp)
-{
-	struct soft_event *event = kzalloc(sizeof(*event), gfp);
-
-	if (event)
-		event->ctx = ctx;
-	return event;
-}
-
-void soft_event_raise(struct soft_event *event)
-{
-	unsigned long delay = soft_reorder_delay();
-
-	event->fault = soft_fault_draw(SOFT_AT_EVENT, event->len);
-	if (!delay && !event->fault.kind) {
-		soft_event_arrive(event);
-		return;
-	}
-	INIT_DELAYED_WORK(&event->hold, soft_event_release);
-	queue_delayed_work(soft_net_wq, &event->hold, delay);
-}
-
-/* Moves one event to where reads find it; false if there was none. */
-static bool soft_cq_report_next(struct soft_cq *cq, bool *visible)
-{
-	struct soft_event *event;
-	struct soft_ctx *ctx;
-
-	spin_lock(&cq->lock);
-	event = list_first_entry_or_null(&cq->hardware, struct soft_event,
-					 entry);
-	if (event) {
-		list_del(&event->entry);
-		cq->hardware_count--;
-	}
-	spin_unlock(&cq->lock);
-	if (!event)
-		return false;
-
-	ctx = event->ctx;
-	if (event->recv)
-		soft_receive_reported(event);
-	if (event->silent && !event->result.err) {
-		kfree(event);
-	} else {
-		spin_lock(&cq->lock);
-		list_add_tail(&event->entry,
-			      event->result.err ? &cq->errors : &cq->successes);
-		cq->unread_count++;
-		spin_unlock(&cq->lock);
-		*visible = true;
-	}
-	/* Last, so that as on kfi_cxi a close may still find ctx busy. */
-	if (atomic_dec_and_test(&ctx->busy))
-		wake_up_var(&ctx->busy);
-	return true;
-}
-
-static void soft_cq_work(struct work_struct *work)
-{
-	struct soft_cq *cq = container_of(work, struct soft_cq, work);
-	bool visible = false, fire;
-
-	mutex_lock(&cq->event_mutex);
-	while (soft_cq_report_next(cq, &visible))
-		;
-
-	spin_lock(&cq->lock);
-	fire = visible && cq->armed && cq->fid.comp_handler;
-	if (fire)
-		cq->armed = false;
-	spin_unlock(&cq->lock);
-	if (fire)
-		cq->fid.comp_handler(&cq->fid, cq->fid.fid.context);
-	mutex_unlock(&cq->event_mutex);
-}
-
-struct soft_cq *soft_cq_being_handled(void)
-{
-	struct work_struct *work = current_work();
-
-	if (!work || work->func != soft_cq_work)
-		return NULL;
-	return container_of(work, struct soft_cq, work);
-}
-
 bool soft_cq_is_saturated(struct soft_cq *cq)
 {
 	return READ_ONCE(cq->unread_count) >= cq->size ||
 	       READ_ONCE(cq->hardware_count) >= cq->size;
 }
 
-static void soft_cq_take(struct soft_cq *cq, struct list_head *queue,
-			 void *entry, size_t size)
+/* Whether a success that is waiting to be read has its data in memory. */
+bool soft_cq_points_into(struct soft_cq *cq, const void *memory, size_t len)
+{
+	struct soft_event *event;
+	bool found = false;
+
+	spin_lock(&cq->lock);
+	list_for_each_entry(event, &cq->successes, entry)
+		found |= event->result.buf >= memory &&
+			 event->result.buf < memory + len;
+	spin_unlock(&cq->lock);
+	return found;
+}
+
+/* Returns the sender's handle. */
+static kfi_addr_t soft_cq_take(struct soft_cq *cq, struct list_head *queue,
+			       void *entry, size_t size)
 {
 	struct soft_event *event =
 		list_first_entry(queue, struct soft_event, entry);
+	kfi_addr_t source = event->source;
 
+	/* A format with no room for the data does not announce it. */
+	if (size < offsetofend(struct kfi_cq_err_entry, data))
+		event->result.flags &= ~KFI_REMOTE_CQ_DATA;
 	memcpy(entry, &event->result, size);
 	list_del(&event->entry);
 	cq->unread_count--;
 	kfree(event);
+	return source;
 }
 
-static ssize_t soft_cq_read(struct kfid_cq *fid, void *entries, size_t count)
+static ssize_t soft_cq_fetch(struct soft_cq *cq, void *entries, size_t count,
+			     kfi_addr_t *sources)
 {
-	struct soft_cq *cq = to_soft_cq(fid);
+	kfi_addr_t source;
 	ssize_t none = -EAGAIN;
 	size_t taken;
 
@@ -165,11 +69,47 @@ static ssize_t soft_cq_read(struct kfid_cq *fid, void *entries, size_t count)
 			cq->armed = true;
 			break;
 		}
-		soft_cq_take(cq, &cq->successes,
-			     entries + taken * cq->entry_size, cq->entry_size);
+		source = soft_cq_take(cq, &cq->successes,
+				      entries + taken * cq->entry_size,
+				      cq->entry_size);
+		if (sources)
+			sources[taken] = source;
 	}
 	spin_unlock(&cq->lock);
 	return taken || !count ? taken : none;
+}
+
+static ssize_t soft_cq_read(struct kfid_cq *fid, void *entries, size_t count)
+{
+	return soft_cq_fetch(to_soft_cq(fid), entries, count, NULL);
+}
+
+static ssize_t soft_cq_readfrom(struct kfid_cq *fid, void *entries,
+				size_t count, kfi_addr_t *sources)
+{
+	if (!sources)
+		return -EINVAL;
+	return soft_cq_fetch(to_soft_cq(fid), entries, count, sources);
+}
+
+/* Cassini's return code for err. Many give EIO; we report a dropped request. */
+static int soft_return_code(int err)
+{
+	switch (err) {
+	case EMSGSIZE:
+	case ECANCELED:
+		return 1;
+	case EHOSTUNREACH:
+		return 2;
+	case EAGAIN:
+		return 16;
+	case EREMOTEIO:
+		return 18;
+	case ENOTCONN:
+		return 25;
+	default:
+		return 4;
+	}
 }
 
 static ssize_t soft_cq_readerr(struct kfid_cq *fid,
@@ -186,6 +126,7 @@ static ssize_t soft_cq_readerr(struct kfid_cq *fid,
 		soft_cq_take(cq, &cq->errors, entry,
 			     offsetof(struct kfi_cq_err_entry, err_data));
 		entry->buf = ZERO_SIZE_PTR; /* not valid: fault on use */
+		entry->prov_errno = soft_return_code(entry->err);
 		entry->err_data_size = 0;
 		taken = 1;
 	}
@@ -213,6 +154,9 @@ static int soft_cq_close(struct kfid *fid)
 	if (atomic_read(&cq->users))
 		return -EBUSY;
 
+	cancel_delayed_work_sync(&cq->linger);
+	cancel_work_sync(&cq->work);
+	soft_service_give(&cq->domain->service, SOFT_EVENT_QUEUES);
 	list_splice(&cq->errors, &cq->successes);
 	list_for_each_entry_safe(event, next, &cq->successes, entry)
 		kfree(event);
@@ -230,9 +174,9 @@ static struct kfi_ops soft_cq_fid_ops = {
 
 static struct kfi_ops_cq soft_cq_ops = {
 	.read = soft_cq_read,
+	.readfrom = soft_cq_readfrom,
 	.readerr = soft_cq_readerr,
 	.strerror = soft_cq_strerror,
-	.readfrom = SOFT_REFUSED,
 	.sread = SOFT_REFUSED,
 	.sreadfrom = SOFT_REFUSED,
 	.signal = SOFT_REFUSED,
@@ -275,11 +219,16 @@ int soft_cq_open(struct kfid_domain *parent, struct kfi_cq_attr *attr,
 		return -ENOMEM;
 
 	cq->domain = container_of(parent, struct soft_domain, fid);
+	if (!soft_service_take(&cq->domain->service, SOFT_EVENT_QUEUES)) {
+		kfree(cq);
+		return -ENOSPC;
+	}
 	cq->size = attr->size ?: SOFT_CQ_DEFAULT_SIZE;
 	cq->entry_size = soft_cq_entry_size(attr->format);
 	cq->cpu = attr->signaling_vector;
 	cq->armed = true;
 	INIT_WORK(&cq->work, soft_cq_work);
+	INIT_DELAYED_WORK(&cq->linger, soft_cq_stop_lingering);
 	mutex_init(&cq->event_mutex);
 	spin_lock_init(&cq->lock);
 	INIT_LIST_HEAD(&cq->hardware);

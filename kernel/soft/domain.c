@@ -1,15 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* Fabrics and domains. */
+/* Domains: a consumer's hold on a NIC, with a reservation of its resources. */
+
+#include <linux/platform_device.h>
 
 #include "refused.h"
 #include "soft.h"
 
-#define SOFT_DEFAULT_VNI 255
+static struct soft_domain *to_soft_domain(struct kfid *fid)
+{
+	return container_of(fid, struct soft_domain, fid.fid);
+}
 
 static int soft_domain_close(struct kfid *fid)
 {
-	struct soft_domain *domain =
-		container_of(fid, struct soft_domain, fid.fid);
+	struct soft_domain *domain = to_soft_domain(fid);
 
 	if (soft_wrong_context(true) ||
 	    soft_violation(soft_cq_being_handled(),
@@ -17,17 +21,52 @@ static int soft_domain_close(struct kfid *fid)
 		return -EDEADLK;
 	if (atomic_read(&domain->users))
 		return -EBUSY;
+	/* As on kfi_cxi, this waits for every consumer's handlers. */
+	flush_workqueue(soft_cq_wq);
+	soft_fabric_remove(domain);
+	if (domain->eq)
+		soft_eq_put(domain->eq);
+	soft_service_close(&domain->service);
 	soft_nic_put(domain->nic);
-	atomic_dec(&domain->fabric->users);
 	kfree(domain);
+	return 0;
+}
+
+static int soft_domain_bind(struct kfid *fid, struct kfid *other, u64 flags)
+{
+	struct soft_domain *domain = to_soft_domain(fid);
+
+	if (!other || other->fclass != KFI_CLASS_EQ || domain->eq)
+		return -EINVAL;
+	domain->eq = soft_eq_get(other);
+	domain->eq_reports_regions = flags & KFI_REG_MR;
+	return 0;
+}
+
+static int soft_domain_device(struct kfid *fid, struct device **out)
+{
+	*out = &soft_device->dev;
+	return 0;
+}
+
+static int soft_domain_extension(struct kfid *fid, const char *name, u64 flags,
+				 void **ops, void *context)
+{
+	static struct kfi_cxi_domain_ops extension = {
+		.get_device = soft_domain_device,
+	};
+
+	if (strcmp(name, KFI_CXI_DOM_OPS_1))
+		return -EINVAL;
+	*ops = &extension;
 	return 0;
 }
 
 static struct kfi_ops soft_domain_fid_ops = {
 	.close = soft_domain_close,
-	.bind = SOFT_REFUSED,
+	.bind = soft_domain_bind,
+	.ops_open = soft_domain_extension,
 	.control = SOFT_REFUSED,
-	.ops_open = SOFT_REFUSED,
 };
 
 static struct kfi_ops_domain soft_domain_ops = {
@@ -42,93 +81,57 @@ static struct kfi_ops_domain soft_domain_ops = {
 	.query_atomic = SOFT_REFUSED,
 };
 
-static struct kfi_ops_mr soft_mr_ops = {
-	.reg = SOFT_REFUSED,
-	.regv = SOFT_REFUSED,
-	.regbv = SOFT_REFUSED,
-	.regattr = SOFT_REFUSED,
-	.regsgl = SOFT_REFUSED,
-};
+static int soft_domain_join(struct soft_domain *domain,
+			    const struct kfi_info *info)
+{
+	const struct kcxi_addr *address = info->src_addr;
+	int err;
 
-static int soft_domain_open(struct kfid_fabric *parent, struct kfi_info *info,
-			    struct kfid_domain **out, void *context)
+	if (!soft_info_is_supported(info) ||
+	    !soft_ip_of_address(address->nic) ||
+	    !soft_handles_are_open(info, address->nic))
+		return -ENODATA;
+	domain->nic = soft_nic_get(address->nic);
+	if (IS_ERR(domain->nic))
+		return PTR_ERR(domain->nic);
+	err = soft_service_open(&domain->service, &domain->nic->stock,
+				domain->fabric->reserves_as_asked ? info :
+								    NULL);
+	if (err)
+		soft_nic_put(domain->nic);
+	return err;
+}
+
+int soft_domain_open(struct kfid_fabric *parent, struct kfi_info *info,
+		     struct kfid_domain **out, void *context)
 {
 	struct soft_domain *domain;
-	struct soft_nic *nic;
 	const u32 *key;
+	int err;
 
 	if (soft_wrong_context(true) || !info || !info->src_addr || !out)
 		return -EINVAL;
-	if (!soft_info_is_supported(info))
-		return -ENODATA;
-	nic = soft_nic_get(((struct kcxi_addr *)info->src_addr)->nic);
-	if (IS_ERR(nic))
-		return PTR_ERR(nic);
+	*out = NULL;
 	domain = kzalloc(sizeof(*domain), GFP_KERNEL);
-	if (!domain) {
-		soft_nic_put(nic);
+	if (!domain)
 		return -ENOMEM;
+	domain->fabric = container_of(parent, struct soft_fabric, fid);
+	err = soft_domain_join(domain, info);
+	if (err) {
+		kfree(domain);
+		return err;
 	}
 
 	key = (const u32 *)info->domain_attr->auth_key;
 	domain->vni = key ? *key : SOFT_DEFAULT_VNI;
-	domain->nic = nic;
-	domain->fabric = container_of(parent, struct soft_fabric, fid);
+	domain->caps = info->domain_attr->caps;
+	domain->av_type = info->domain_attr->av_type;
 	domain->fid.fid.fclass = KFI_CLASS_DOMAIN;
 	domain->fid.fid.context = context;
 	domain->fid.fid.ops = &soft_domain_fid_ops;
 	domain->fid.ops = &soft_domain_ops;
-	domain->fid.mr = &soft_mr_ops;
-	atomic_inc(&domain->fabric->users);
+	domain->fid.mr = &soft_region_ops;
+	soft_fabric_add(domain);
 	*out = &domain->fid;
-	return 0;
-}
-
-static int soft_fabric_close(struct kfid *fid)
-{
-	struct soft_fabric *fabric =
-		container_of(fid, struct soft_fabric, fid.fid);
-
-	if (atomic_read(&fabric->users))
-		return -EBUSY;
-	kfree(fabric);
-	module_put(THIS_MODULE);
-	return 0;
-}
-
-static struct kfi_ops soft_fabric_fid_ops = {
-	.close = soft_fabric_close,
-	.bind = SOFT_REFUSED,
-	.control = SOFT_REFUSED,
-	.ops_open = SOFT_REFUSED,
-};
-
-static struct kfi_ops_fabric soft_fabric_ops = {
-	.domain = soft_domain_open,
-	.passive_ep = SOFT_REFUSED,
-	.eq_open = SOFT_REFUSED,
-	.wait_open = SOFT_REFUSED,
-};
-
-int soft_fabric_open(struct kfi_fabric_attr *attr, struct kfid_fabric **out,
-		     void *context)
-{
-	struct soft_fabric *fabric;
-
-	if (strcmp(attr->name, SOFT_NAME))
-		return -ENODATA;
-	fabric = kzalloc(sizeof(*fabric), GFP_KERNEL);
-	if (!fabric)
-		return -ENOMEM;
-	if (!try_module_get(THIS_MODULE)) {
-		kfree(fabric);
-		return -ENODEV;
-	}
-	fabric->fid.fid.fclass = KFI_CLASS_FABRIC;
-	fabric->fid.fid.context = context;
-	fabric->fid.fid.ops = &soft_fabric_fid_ops;
-	fabric->fid.ops = &soft_fabric_ops;
-	fabric->fid.api_version = attr->api_version;
-	*out = &fabric->fid;
 	return 0;
 }

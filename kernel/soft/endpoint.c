@@ -133,10 +133,12 @@ int soft_endpoint_open(struct kfid_domain *parent, struct kfi_info *info,
 
 	if (soft_wrong_context(true) || !info || !info->src_addr || !out)
 		return -EINVAL;
-	if (!soft_info_is_supported(info))
+	if (!soft_endpoint_is_supported(info))
 		return -ENODATA;
 	address = info->src_addr;
-	if (address->nic != soft_nic_address(domain->nic->ip))
+	if (info->addr_format != KFI_ADDR_CXI ||
+	    info->src_addrlen != sizeof(*address) ||
+	    address->nic != soft_nic_address(domain->nic->ip))
 		return -EINVAL;
 	ep = kzalloc(sizeof(*ep), GFP_KERNEL);
 	if (!ep)
@@ -148,8 +150,8 @@ int soft_endpoint_open(struct kfid_domain *parent, struct kfi_info *info,
 	ep->caps = info->caps;
 	ep->tx_attr = *info->tx_attr;
 	ep->rx_attr = *info->rx_attr;
-	ep->tx_count = info->ep_attr->tx_ctx_cnt;
-	ep->rx_count = info->ep_attr->rx_ctx_cnt;
+	ep->tx_count = info->ep_attr->tx_ctx_cnt ?: SOFT_MAX_CONTEXTS;
+	ep->rx_count = info->ep_attr->rx_ctx_cnt ?: SOFT_MAX_CONTEXTS;
 	ep->fid.fid.fclass = KFI_CLASS_SEP;
 	ep->fid.fid.context = context;
 	ep->fid.fid.ops = &soft_endpoint_fid_ops;

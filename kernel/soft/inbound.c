@@ -187,8 +187,7 @@ void soft_inbound_abandon(struct soft_channel *channel)
 	if (in->op)
 		soft_op_answered(in->op, channel->err);
 	if (in->match.event) {
-		if (in->match.event->recv)
-			in->match.event->result.err = EIO;
+		soft_event_break(in->match.event);
 		soft_event_raise(in->match.event);
 	}
 }

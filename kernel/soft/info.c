@@ -1,206 +1,126 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* Discovery: which hints kfi_cxi accepts, and what it answers. */
+/* Discovery: the NICs that suit a consumer's hints. */
 
 #include "soft.h"
 
-#define SOFT_TX_CAPS                                           \
-	(KFI_MSG | KFI_RMA | KFI_SEND | KFI_READ | KFI_WRITE | \
-	 KFI_NAMED_RX_CTX | KFI_TAGGED | KFI_TAGGED_RMA)
-#define SOFT_RX_CAPS                                                         \
-	(KFI_MSG | KFI_RMA | KFI_RECV | KFI_REMOTE_READ | KFI_REMOTE_WRITE | \
-	 KFI_MULTI_RECV | KFI_TAGGED | KFI_DIRECTED_RECV)
-#define SOFT_CAPS \
-	(SOFT_TX_CAPS | SOFT_RX_CAPS | KFI_LOCAL_COMM | KFI_REMOTE_COMM)
-#define SOFT_TX_SIZE 16384
-#define SOFT_RX_SIZE 2048
-#define SOFT_IOV_LIMIT 256
-
-/* Fills in what the consumer left open; false if it asks for too much. */
-bool soft_settle_tx_attr(struct kfi_tx_attr *attr, u64 caps)
+static bool soft_set_address(void **field, size_t *len,
+			     const struct kcxi_addr *address)
 {
-	attr->caps = attr->caps ?: caps & SOFT_TX_CAPS;
-	attr->op_flags = attr->op_flags ?: SOFT_TX_OP_FLAGS & ~KFI_MORE;
-	attr->size = attr->size ?: SOFT_TX_SIZE;
-	attr->iov_limit = attr->iov_limit ?: SOFT_IOV_LIMIT;
-
-	return !(attr->caps & ~(caps & SOFT_TX_CAPS)) && !attr->mode &&
-	       !(attr->op_flags & ~SOFT_TX_OP_FLAGS) && !attr->msg_order &&
-	       !attr->comp_order && !attr->inject_size &&
-	       attr->size <= SOFT_TX_SIZE &&
-	       attr->iov_limit <= SOFT_IOV_LIMIT &&
-	       (!attr->tclass || (attr->tclass >= KFI_TC_BEST_EFFORT &&
-				  attr->tclass <= KFI_TC_BULK_DATA));
+	kfree(*field);
+	*len = sizeof(*address);
+	*field = kmemdup(address, *len, GFP_KERNEL);
+	return *field;
 }
 
-bool soft_settle_rx_attr(struct kfi_rx_attr *attr, u64 caps)
+static bool soft_set_names(struct kfi_info *info, int index)
 {
-	attr->caps = attr->caps ?: caps & SOFT_RX_CAPS;
-	attr->op_flags = attr->op_flags ?: KFI_COMPLETION;
-	attr->size = attr->size ?: SOFT_RX_SIZE;
-	attr->iov_limit = attr->iov_limit ?: SOFT_IOV_LIMIT;
-
-	return !(attr->caps & ~(caps & SOFT_RX_CAPS)) && !attr->mode &&
-	       !(attr->op_flags & ~SOFT_RX_OP_FLAGS) && !attr->msg_order &&
-	       !attr->comp_order && !attr->total_buffered_recv &&
-	       attr->size <= SOFT_RX_SIZE && attr->iov_limit <= SOFT_IOV_LIMIT;
+	kfree(info->domain_attr->name);
+	kfree(info->fabric_attr->name);
+	info->domain_attr->name = kasprintf(GFP_KERNEL, "cxi%d", index);
+	info->fabric_attr->name = kstrdup(SOFT_NAME, GFP_KERNEL);
+	return info->domain_attr->name && info->fabric_attr->name;
 }
 
-static bool soft_key_is_supported(const u8 *key, size_t size)
+/* A NIC's name narrows the list only when the fabric is named too. */
+static bool soft_hints_allow(const struct kfi_info *hints, __be32 ip)
 {
-	return size ? size == sizeof(u32) : !key;
+	const char *name = hints->domain_attr->name;
+
+	return soft_handles_are_open(hints, soft_nic_address(ip)) &&
+	       (!name || !hints->fabric_attr->name ||
+		soft_find_nic(name) == ip);
 }
 
-static bool soft_ep_attr_is_supported(const struct kfi_ep_attr *attr)
-{
-	return (attr->type == KFI_EP_UNSPEC || attr->type == KFI_EP_RDM) &&
-	       (!attr->protocol || attr->protocol == KFI_PROTO_CXI) &&
-	       attr->max_msg_size <= U32_MAX && !attr->msg_prefix_size &&
-	       !attr->max_order_raw_size && !attr->max_order_war_size &&
-	       !attr->max_order_waw_size && !attr->mem_tag_format &&
-	       attr->tx_ctx_cnt <= SOFT_MAX_CONTEXTS &&
-	       attr->rx_ctx_cnt <= SOFT_MAX_CONTEXTS &&
-	       soft_key_is_supported(attr->auth_key, attr->auth_key_size);
-}
-
-static bool soft_domain_attr_is_supported(const struct kfi_domain_attr *attr)
-{
-	return attr->threading <= KFI_THREAD_SAFE &&
-	       attr->resource_mgmt != KFI_RM_ENABLED &&
-	       attr->av_type != KFI_AV_TABLE &&
-	       !(attr->mr_mode & ~KFI_MR_ENDPOINT) && !attr->cq_data_size &&
-	       !attr->cntr_cnt && !attr->max_ep_stx_ctx &&
-	       !attr->max_ep_srx_ctx && !attr->mode &&
-	       soft_key_is_supported(attr->auth_key, attr->auth_key_size);
-}
-
-bool soft_info_is_supported(const struct kfi_info *info)
-{
-	u64 caps = info->caps ?: SOFT_CAPS;
-	struct kfi_tx_attr tx;
-	struct kfi_rx_attr rx;
-
-	if (!info->tx_attr || !info->rx_attr || !info->ep_attr ||
-	    !info->domain_attr || !info->fabric_attr)
-		return false;
-	tx = *info->tx_attr;
-	rx = *info->rx_attr;
-
-	return !(caps & ~SOFT_CAPS) &&
-	       (!info->addr_format || info->addr_format == KFI_ADDR_CXI) &&
-	       (!info->fabric_attr->prov_name ||
-		!strcmp(info->fabric_attr->prov_name, SOFT_NAME)) &&
-	       soft_settle_tx_attr(&tx, caps) &&
-	       soft_settle_rx_attr(&rx, caps) &&
-	       soft_ep_attr_is_supported(info->ep_attr) &&
-	       soft_domain_attr_is_supported(info->domain_attr);
-}
-
-/* As on kfi_cxi, a large number silently wraps. */
-int soft_parse_pid(const char *service, int absent)
-{
-	u16 number;
-
-	if (!service)
-		return absent;
-	return kstrtou16(service, 10, &number) ?: number % SOFT_PIDS;
-}
-
-static bool soft_copy_key(u8 **key, size_t *size, const u8 *hinted)
-{
-	if (!hinted)
-		return true;
-	*size = sizeof(u32);
-	*key = kmemdup(hinted, *size, GFP_KERNEL);
-	return *key;
-}
-
-static bool soft_apply_hints(struct kfi_info *info,
-			     const struct kfi_info *hints)
-{
-	struct kfi_domain_attr *domain = info->domain_attr;
-	struct kfi_ep_attr *ep = info->ep_attr;
-
-	info->caps = hints->caps;
-	*info->tx_attr = *hints->tx_attr;
-	*info->rx_attr = *hints->rx_attr;
-	ep->tx_ctx_cnt = hints->ep_attr->tx_ctx_cnt;
-	ep->rx_ctx_cnt = hints->ep_attr->rx_ctx_cnt;
-	domain->tclass = hints->domain_attr->tclass;
-
-	return soft_copy_key(&ep->auth_key, &ep->auth_key_size,
-			     hints->ep_attr->auth_key) &&
-	       soft_copy_key(&domain->auth_key, &domain->auth_key_size,
-			     hints->domain_attr->auth_key);
-}
-
-static struct kfi_info *soft_describe(__be32 ip, int pid,
+/* NULL if the NIC does not suit, or as on kfi_cxi if memory runs out. */
+static struct kfi_info *soft_describe(const struct kcxi_addr *source,
+				      const struct kcxi_addr *peer,
 				      const struct kfi_info *hints)
 {
-	struct kcxi_addr address = { .qw = 0 };
-	struct kfi_info *info = kfi_allocinfo();
+	__be32 ip = soft_ip_of_address(source->nic);
+	struct kfi_info *info;
 
-	if (!info || (hints && !soft_apply_hints(info, hints)))
-		goto fail;
-
-	info->caps = info->caps ?: SOFT_CAPS;
-	soft_settle_tx_attr(info->tx_attr, info->caps);
-	soft_settle_rx_attr(info->rx_attr, info->caps);
-	info->ep_attr->type = KFI_EP_RDM;
-	info->ep_attr->protocol = KFI_PROTO_CXI;
-	info->ep_attr->max_msg_size = U32_MAX;
-	if (!info->ep_attr->tx_ctx_cnt)
-		info->ep_attr->tx_ctx_cnt = SOFT_MAX_CONTEXTS;
-	if (!info->ep_attr->rx_ctx_cnt)
-		info->ep_attr->rx_ctx_cnt = SOFT_MAX_CONTEXTS;
-	info->domain_attr->threading = KFI_THREAD_SAFE;
-	info->domain_attr->resource_mgmt = KFI_RM_DISABLED;
-
-	address.nic = soft_nic_address(ip);
-	address.pid = pid;
-	info->addr_format = KFI_ADDR_CXI;
-	info->src_addrlen = sizeof(address);
-	info->src_addr = kmemdup(&address, sizeof(address), GFP_KERNEL);
-	info->domain_attr->name =
-		kasprintf(GFP_KERNEL, "cxi%d", soft_nic_index(ip));
-	info->fabric_attr->name = kstrdup(SOFT_NAME, GFP_KERNEL);
-	info->fabric_attr->prov_name = kstrdup(SOFT_NAME, GFP_KERNEL);
-	if (info->src_addr && info->domain_attr->name &&
-	    info->fabric_attr->name && info->fabric_attr->prov_name)
+	if (!ip || (hints && !soft_hints_allow(hints, ip)))
+		return NULL;
+	info = kfi_dupinfo(hints);
+	if (info && soft_settle_info(info) &&
+	    soft_set_names(info, soft_nic_index(ip)) &&
+	    soft_set_address(&info->src_addr, &info->src_addrlen, source) &&
+	    (!peer ||
+	     soft_set_address(&info->dest_addr, &info->dest_addrlen, peer))) {
+		soft_suggest_handles(info, source->nic);
 		return info;
-fail:
+	}
 	kfi_freeinfo(info);
 	return NULL;
+}
+
+static struct kfi_info *soft_describe_local(__be32 ip, int pid,
+					    const struct kfi_info *hints)
+{
+	struct kcxi_addr source = { .qw = 0 };
+
+	source.nic = soft_nic_address(ip);
+	source.pid = pid;
+	return ip ? soft_describe(&source, NULL, hints) : NULL;
+}
+
+/* The source is the hinted one, else the peer if local, else the first NIC. */
+static struct kfi_info *soft_describe_route(const char *node,
+					    const char *service,
+					    const struct kfi_info *hints,
+					    __be32 first_ip)
+{
+	const struct kcxi_addr *hinted = hints ? hints->src_addr : NULL;
+	struct kcxi_addr peer, source;
+
+	if (hinted && !node && !service)
+		peer = *hinted;
+	else if (soft_resolve_peer(node, service, &peer))
+		return NULL;
+	source = hinted ? *hinted : peer;
+	if (!hinted && !soft_ip_of_address(peer.nic))
+		source.nic = soft_nic_address(first_ip);
+	return soft_describe(&source, &peer, hints);
+}
+
+static bool soft_hints_are_supported(const struct kfi_info *hints)
+{
+	const size_t len = sizeof(struct kcxi_addr);
+
+	return soft_info_is_supported(hints) &&
+	       (!hints->src_addr || hints->src_addrlen == len) &&
+	       (!hints->dest_addr || hints->dest_addrlen == len);
 }
 
 /* The NIC that was asked for comes first; every local NIC follows. */
 int soft_getinfo(u32 version, const char *node, const char *service, u64 flags,
 		 struct kfi_info *hints, struct kfi_info **list)
 {
-	int pid = soft_parse_pid(service, SOFT_PID_ANY);
+	int pid = soft_parse_pid(service, SOFT_PID_ANY), count, i;
 	struct kfi_info **tail = list;
-	__be32 ips[1 + SOFT_MAX_NICS];
-	int count = 0, i;
+	__be32 ips[SOFT_MAX_NICS];
 
 	*list = NULL;
 	if (soft_wrong_context(true))
 		return -EINVAL;
-	if (pid < 0 || (hints && !soft_info_is_supported(hints)))
+	count = soft_list_nics(ips);
+	if (!count || pid < 0 || (hints && !soft_hints_are_supported(hints)))
 		return -ENODATA;
-	if (node) {
-		ips[count++] = soft_find_nic(node);
-		if (!ips[0] || !(flags & KFI_SOURCE))
+
+	if (node || (!(flags & KFI_SOURCE) && hints && hints->src_addr)) {
+		if (flags & KFI_SOURCE)
+			*list = soft_describe_local(soft_find_nic(node), pid,
+						    hints);
+		else
+			*list = soft_describe_route(node, service, hints,
+						    ips[0]);
+		if (!*list)
 			return -ENODATA;
 	}
-	count += soft_list_nics(ips + count);
-
 	for (i = 0; i < count; i++) {
-		*tail = soft_describe(ips[i], pid, hints);
-		if (!*tail) {
-			kfi_freeinfo(*list);
-			*list = NULL;
-			return -ENOMEM;
-		}
-		tail = &(*tail)->next;
+		if (*tail)
+			tail = &(*tail)->next;
+		*tail = soft_describe_local(ips[i], pid, hints);
 	}
-	return count ? 0 : -ENODATA;
+	return *list ? 0 : -ENODATA;
 }

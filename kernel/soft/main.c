@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The module: parameters, counters and registration with the core. */
 
+#include <linux/dma-mapping.h>
 #include <linux/inetdevice.h>
+#include <linux/platform_device.h>
 #include <linux/proc_fs.h>
 #include <linux/seq_file.h>
 
@@ -20,12 +22,12 @@ MODULE_PARM_DESC(
 	"Nanoseconds for which an unmatched transmit is retried (500000)");
 
 struct workqueue_struct *soft_cq_wq, *soft_net_wq;
+struct platform_device *soft_device; /* for consumers to map scatterlists for */
 DEFINE_PER_CPU(struct soft_counters, soft_counters);
 
 static struct kfi_provider soft_provider = {
 	.name = SOFT_NAME,
-	/* Lower than kfi_cxi's, so that the core never lets us displace it. */
-	.version = KFI_VERSION(0, 1),
+	.version = SOFT_VERSION,
 	.kfi_version = KFI_VERSION(KFI_MAJOR_VERSION, KFI_MINOR_VERSION),
 	.kgetinfo = soft_getinfo,
 	.kfabric = soft_fabric_open,
@@ -50,6 +52,8 @@ static int soft_show_counters(struct seq_file *file, void *unused)
 static void soft_release(void)
 {
 	unregister_inetaddr_notifier(&soft_address_notifier);
+	if (!IS_ERR(soft_device))
+		platform_device_unregister(soft_device);
 	if (soft_net_wq)
 		destroy_workqueue(soft_net_wq);
 	if (soft_cq_wq)
@@ -59,6 +63,11 @@ static void soft_release(void)
 
 static int __init soft_init(void)
 {
+	static const struct platform_device_info device = {
+		.name = KBUILD_MODNAME,
+		.id = PLATFORM_DEVID_NONE,
+		.dma_mask = DMA_BIT_MASK(64),
+	};
 	const unsigned int flags = WQ_MEM_RECLAIM | WQ_HIGHPRI;
 	int err = -ENOMEM;
 
@@ -67,7 +76,8 @@ static int __init soft_init(void)
 	register_inetaddr_notifier(&soft_address_notifier);
 	soft_cq_wq = alloc_workqueue("kfi_soft_cq", flags, 0);
 	soft_net_wq = alloc_workqueue("kfi_soft_net", flags, 0);
-	if (soft_cq_wq && soft_net_wq)
+	soft_device = platform_device_register_full(&device);
+	if (soft_cq_wq && soft_net_wq && !IS_ERR(soft_device))
 		err = kfi_provider_register(&soft_provider);
 	if (err)
 		soft_release();

@@ -89,7 +89,7 @@ static __be32 soft_ip_of_index(int index)
 	return 0;
 }
 
-static __be32 soft_ip_of_address(u32 address)
+__be32 soft_ip_of_address(u32 address)
 {
 	__be32 ips[SOFT_MAX_NICS];
 	int count = soft_list_nics(ips);
@@ -197,6 +197,7 @@ static struct soft_nic *soft_nic_create(u32 address)
 		return ERR_PTR(-ENOMEM);
 	nic->ip = soft_ip_of_address(address);
 	nic->index = soft_nic_index(nic->ip);
+	soft_stock_init(&nic->stock);
 	spin_lock_init(&nic->lock);
 	INIT_LIST_HEAD(&nic->endpoints);
 	INIT_LIST_HEAD(&nic->channels);

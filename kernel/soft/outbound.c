@@ -2,7 +2,7 @@
 /*
  * Writing frames. Successes are acknowledged in bulk, on the next frame that
  * goes the same way or after a tick, which the contract allows: it promises
- * nothing about when a transmit completes.
+ * nothing about when a transmit completes. A NIC answers itself at once.
  */
 
 #include <linux/sched/mm.h>
@@ -46,8 +46,8 @@ static void soft_answer_sent(struct soft_out *out, bool whole)
 	struct soft_answer *answer = container_of(out, struct soft_answer, out);
 
 	if (answer->event) {
-		if (!whole && answer->event->recv)
-			answer->event->result.err = EIO;
+		if (!whole)
+			soft_event_break(answer->event);
 		soft_event_raise(answer->event);
 	}
 	kfree(answer);
@@ -89,7 +89,8 @@ static void soft_outbound_success(struct soft_channel *channel)
 
 	spin_lock(&channel->lock);
 	overdue = ++channel->requests_in - channel->requests_acked >=
-		  SOFT_ACK_EVERY;
+			  SOFT_ACK_EVERY ||
+		  channel->peer_nic == soft_nic_address(channel->nic->ip);
 	if (!channel->err)
 		queue_delayed_work(soft_net_wq, &channel->ack_work, 1);
 	spin_unlock(&channel->lock);
@@ -106,8 +107,8 @@ void soft_outbound_answer(struct soft_channel *channel,
 	struct soft_answer *answer;
 
 	if (match->result == SOFT_OK && !with_data) {
-		soft_outbound_success(channel);
 		soft_event_raise(match->event);
+		soft_outbound_success(channel);
 		return;
 	}
 

@@ -15,14 +15,17 @@ struct soft_recv {
 	struct kcxi_addr source;
 	bool tagged, multi, directed, silent;
 	bool unlinked, cancelled;
+	bool has_entry; /* a list entry of the NIC */
 	bool flag_is_stuck; /* every event claims to be the last */
 	unsigned long live_from; /* jiffies; posting is asynchronous */
 	size_t used, min_free;
 	unsigned int events;
 };
 
-static void soft_recv_free(struct soft_recv *recv)
+static void soft_recv_free(struct soft_recv *recv, struct soft_ctx *rx)
 {
+	if (recv->has_entry)
+		soft_service_give(&rx->endpoint->domain->service, rx->entries);
 	list_del(&recv->entry);
 	kfree(recv->buffer);
 	kfree(recv);
@@ -68,27 +71,53 @@ static void soft_recv_attach(struct soft_recv *recv, struct soft_event *event)
 	event->result.flags = KFI_RECV | (recv->tagged ? KFI_TAGGED : KFI_MSG);
 }
 
-/* Takes recv back as a NIC with no free list entry would: after the post. */
-static struct soft_event *soft_recv_turn_away(struct soft_recv *recv,
-					      struct soft_ctx *rx)
+/* A NIC with no free list entry says so after the post, by this event. */
+static struct soft_event *soft_recv_take_entry(struct soft_recv *recv,
+					       struct soft_ctx *rx, bool denied)
 {
-	struct soft_event *event =
-		soft_event_new(rx, GFP_NOWAIT | __GFP_NOWARN);
+	struct soft_event *refusal;
 
-	if (event) {
-		recv->unlinked = true;
-		soft_recv_attach(recv, event);
-		event->result.err = EAGAIN;
-	}
-	return event;
+	recv->has_entry =
+		!denied &&
+		soft_service_take(&rx->endpoint->domain->service, rx->entries);
+	if (recv->has_entry)
+		return NULL;
+	refusal = soft_event_new(rx, GFP_KERNEL | __GFP_NOFAIL);
+	refusal->result.err = EAGAIN;
+	recv->unlinked = true;
+	return refusal;
+}
+
+/* Consumes recv. */
+static int soft_recv_submit(struct soft_recv *recv, struct soft_ctx *rx,
+			    bool denied, bool more)
+{
+	struct soft_event *refusal = soft_recv_take_entry(recv, rx, denied);
+	bool full;
+
+	spin_lock(&rx->lock);
+	list_add_tail(&recv->entry, &rx->unrung);
+	full = ++rx->unrung_count > soft_queue_size(rx);
+	if (full)
+		soft_recv_free(recv, rx);
+	else if (refusal)
+		soft_recv_attach(recv, refusal);
+	if (full || !more)
+		soft_rx_ring(rx);
+	spin_unlock(&rx->lock);
+
+	if (full)
+		kfree(refusal);
+	else if (refusal)
+		soft_event_raise(refusal);
+	return full ? -EAGAIN : 0;
 }
 
 ssize_t soft_post_receive(struct soft_ctx *rx,
 			  const struct kfi_msg_tagged *post, bool tagged,
 			  u64 flags)
 {
-	bool multi = flags & KFI_MULTI_RECV, full;
-	struct soft_event *refusal = NULL;
+	bool multi = flags & KFI_MULTI_RECV;
 	struct soft_fault fault;
 	struct soft_recv *recv;
 	int err;
@@ -100,8 +129,13 @@ ssize_t soft_post_receive(struct soft_ctx *rx,
 		return -ENOSYS;
 	if (!rx->enabled)
 		return -KFI_EOPBADSTATE;
-	if ((!multi && soft_cq_is_saturated(rx->cq)) || soft_feigns_busy())
+	if ((!multi && soft_cq_is_saturated(rx->cq)) || soft_feigns_busy()) {
+		/* Unlike a transmit, a receive that is refused so does ring. */
+		spin_lock(&rx->lock);
+		soft_rx_ring(rx);
+		spin_unlock(&rx->lock);
 		return -EAGAIN;
+	}
 
 	recv = kzalloc(sizeof(*recv), GFP_KERNEL);
 	if (!recv)
@@ -118,24 +152,32 @@ ssize_t soft_post_receive(struct soft_ctx *rx,
 		kfree(recv);
 		return err;
 	}
+	soft_violation(
+		multi && soft_cq_points_into(rx->cq, recv->buffer->linear,
+					     recv->buffer->len),
+		"a multi-receive buffer was posted again before its messages were read");
 	recv->tagged = tagged;
 	recv->multi = multi;
 	recv->silent = rx->selective && !(flags & KFI_COMPLETION);
 
-	spin_lock(&rx->lock);
-	list_add_tail(&recv->entry, &rx->unrung);
-	full = ++rx->unrung_count > soft_queue_size(rx);
-	if (full)
-		soft_recv_free(recv);
-	else if (fault.kind == SOFT_FAULT_NO_ENTRY || soft_feigns_busy())
-		refusal = soft_recv_turn_away(recv, rx);
-	if (full || !(flags & KFI_MORE))
-		soft_rx_ring(rx);
-	spin_unlock(&rx->lock);
-	if (refusal)
-		soft_event_raise(refusal);
-	soft_count(tagged_receives, tagged && !full);
-	return full ? -EAGAIN : 0;
+	err = soft_recv_submit(recv, rx,
+			       fault.kind == SOFT_FAULT_NO_ENTRY ||
+				       soft_feigns_busy(),
+			       flags & KFI_MORE);
+	soft_count(tagged_receives, tagged && !err);
+	return err;
+}
+
+/* Under selective completion, this is all that the event tells. */
+static void soft_announce_retirement(struct soft_event *event)
+{
+	if (event->silent) {
+		event->result.flags = 0;
+		event->result.len = 0;
+		event->result.buf = NULL;
+	}
+	event->result.flags |= KFI_MULTI_RECV;
+	event->silent = false;
 }
 
 /* Events may be reordered, so only now is it known which one is the last. */
@@ -147,11 +189,9 @@ void soft_receive_reported(struct soft_event *event)
 	spin_lock(&rx->lock);
 	if (!--recv->events && recv->unlinked) {
 		if (recv->multi && event->result.err != ECANCELED &&
-		    event->result.err != EAGAIN) {
-			event->result.flags |= KFI_MULTI_RECV;
-			event->silent = false;
-		}
-		soft_recv_free(recv);
+		    event->result.err != EAGAIN)
+			soft_announce_retirement(event);
+		soft_recv_free(recv, rx);
 	}
 	spin_unlock(&rx->lock);
 }
@@ -217,7 +257,7 @@ void soft_drop_receives(struct soft_ctx *rx)
 	list_splice(&rx->posted[false], &rx->unrung);
 	list_splice(&rx->posted[true], &rx->unrung);
 	list_for_each_entry_safe(recv, next, &rx->unrung, entry)
-		soft_recv_free(recv);
+		soft_recv_free(recv, rx);
 }
 
 static struct soft_recv *soft_find_match(struct soft_ctx *rx, u32 source_nic,
@@ -226,10 +266,6 @@ static struct soft_recv *soft_find_match(struct soft_ctx *rx, u32 source_nic,
 	bool tagged = frame->flags & SOFT_FRAME_TAGGED;
 	u64 tag = be64_to_cpu(frame->tag);
 	struct soft_recv *recv;
-
-	/* Untagged RMA wants a memory region, and there are none. */
-	if (!tagged && frame->kind != SOFT_SEND)
-		return NULL;
 
 	list_for_each_entry(recv, &rx->posted[tagged], entry) {
 		if (recv->unlinked || time_before(jiffies, recv->live_from))
@@ -307,61 +343,18 @@ static void soft_recv_consume(struct soft_recv *recv,
 			 result->len);
 }
 
-/* Under nic->lock. Returns NULL with the reason in match->result. */
-static struct soft_ctx *soft_find_target(struct soft_nic *nic,
-					 const struct soft_frame *frame,
-					 struct soft_match *match)
-{
-	unsigned int index = be16_to_cpu(frame->target_rx);
-	struct soft_endpoint *ep;
-
-	match->result = SOFT_NO_VNI;
-	list_for_each_entry(ep, &nic->endpoints, entry) {
-		if (ep->vni != be16_to_cpu(frame->vni))
-			continue;
-		match->result = SOFT_FAILED;
-		if (ep->pid == frame->target_pid && index < ep->rx_count &&
-		    ep->rx[index] && ep->rx[index]->enabled)
-			return ep->rx[index];
-	}
-	return NULL;
-}
-
-/*
- * The caller moves match->data, if any, and then raises match->event, if any.
- * An unmatched request is invisible to the consumer, but its event still
- * takes room in the hardware queue.
- */
-void soft_match_request(struct soft_nic *nic, u32 source_nic,
+/* Under rx->lock. */
+bool soft_receive_match(struct soft_ctx *rx, u32 source_nic,
 			const struct soft_frame *frame,
 			struct soft_match *match)
 {
-	struct soft_event *event = soft_event_new(NULL, GFP_NOIO);
-	struct soft_recv *recv;
-	struct soft_ctx *rx;
+	struct soft_recv *recv = soft_find_match(rx, source_nic, frame);
 
-	*match = (struct soft_match){ .result = SOFT_FAILED };
-	if (!event)
-		return;
-
-	spin_lock(&nic->lock);
-	rx = soft_find_target(nic, frame, match);
-	if (rx) {
-		event->ctx = rx;
-		match->event = event;
-		spin_lock(&rx->lock);
-		recv = soft_find_match(rx, source_nic, frame);
-		if (recv) {
-			soft_recv_consume(recv, frame, match);
-		} else {
-			atomic_inc(&rx->busy);
-			event->silent = true;
-			match->result = SOFT_NO_MATCH;
-			soft_count(unmatched, 1);
-		}
-		spin_unlock(&rx->lock);
-	}
-	spin_unlock(&nic->lock);
-	if (!rx)
-		kfree(event);
+	if (!recv)
+		return false;
+	soft_recv_consume(recv, frame, match);
+	if (rx->caps & KFI_SOURCE)
+		match->event->source = soft_av_find(
+			rx->endpoint->av, source_nic, frame->source_pid);
+	return true;
 }

@@ -3,8 +3,9 @@
  * kfi_soft: a kfabric provider over TCP that is as strict as kfi_cxi.
  *
  * Lock order: cq->event_mutex, channel->write_mutex, nic->lock, then any one
- * of ctx->lock, channel->lock and cq->lock. As in kfi_cxi, no spinlock
- * disables interrupts; socket callbacks only queue work.
+ * of ctx->lock, channel->lock and cq->lock, then the lock of the NIC's stock.
+ * As in kfi_cxi, no spinlock disables interrupts; socket callbacks only queue
+ * work.
  */
 #ifndef SOFT_H
 #define SOFT_H
@@ -24,8 +25,12 @@
 
 #include "fault.h"
 #include "frame.h"
+#include "service.h"
 
 #define SOFT_NAME "soft"
+/* Lower than kfi_cxi's, so that the core never lets us displace it. */
+#define SOFT_VERSION KFI_VERSION(0, 1)
+#define SOFT_DEFAULT_VNI 255
 #define SOFT_NIC_MASK GENMASK(19, 0)
 #define SOFT_TAG_MAX GENMASK_ULL(51, 0)
 #define SOFT_PIDS 256
@@ -35,6 +40,9 @@
 #define SOFT_RX_OP_FLAGS (KFI_COMPLETION | KFI_MULTI_RECV | KFI_MORE)
 
 struct soft_channel;
+struct soft_eq;
+struct soft_region;
+struct platform_device;
 struct socket;
 
 /* An IPv4 interface. Its fabric address is the low 20 bits of its own. */
@@ -47,6 +55,7 @@ struct soft_nic {
 	struct work_struct accept_work;
 	atomic_t channel_count; /* including those still closing */
 	atomic_t late_ops; /* reported as failed, and yet to set out */
+	struct soft_stock stock;
 
 	spinlock_t lock; /* everything below, and each endpoint's contexts */
 	bool displaced; /* its interface has another address now */
@@ -56,13 +65,21 @@ struct soft_nic {
 
 struct soft_fabric {
 	struct kfid_fabric fid;
+	struct list_head entry, domains; /* under the fabric list's mutex */
+	bool reserves_as_asked;
 	atomic_t users;
 };
 
 struct soft_domain {
 	struct kfid_domain fid;
 	struct soft_fabric *fabric;
+	struct list_head entry;
 	struct soft_nic *nic;
+	struct soft_service service;
+	struct soft_eq *eq;
+	bool eq_reports_regions;
+	enum kfi_av_type av_type;
+	u64 caps;
 	u32 vni;
 	atomic_t users;
 };
@@ -82,6 +99,7 @@ struct soft_cq {
 	int cpu;
 	atomic_t users;
 	struct work_struct work;
+	struct delayed_work linger; /* queues work, for events that did not */
 	struct mutex event_mutex; /* held while the handler runs */
 
 	spinlock_t lock; /* everything below */
@@ -111,17 +129,20 @@ struct soft_ctx {
 	struct soft_endpoint *endpoint;
 	struct soft_ctx **slot;
 	int index;
+	enum soft_resource entries; /* where a receive context's come from */
 	struct soft_cq *cq;
 	u64 caps, op_flags;
 	size_t queue_size;
 	size_t min_multi_recv;
 	bool enabled, selective;
 	atomic_t busy; /* transfers and events that still point here */
+	atomic_t bound_regions;
 
 	spinlock_t lock; /* everything below, and each posted soft_recv */
 	struct list_head unrung; /* posted with KFI_MORE: not yet started */
 	size_t unrung_count;
 	struct list_head posted[2]; /* untagged and tagged receives */
+	struct list_head regions; /* enabled ones */
 };
 
 /* A consumer's memory. Slot 0 of vec is kept for a frame header. */
@@ -137,7 +158,11 @@ struct soft_event {
 	struct list_head entry;
 	struct delayed_work hold;
 	struct soft_ctx *ctx; /* counted in ctx->busy until reported */
-	struct soft_recv *recv; /* NULL for a transmit */
+	struct soft_recv *recv; /* what it matched: one of these, or neither */
+	struct soft_region *region;
+	bool links_region; /* no transfer: the answer to an enable */
+	bool lingers; /* its sender's completion is due on the same queue */
+	kfi_addr_t source;
 	bool silent; /* selective completion: report only failure */
 	size_t len; /* what its operation meant to move */
 	struct soft_fault fault;
@@ -214,6 +239,16 @@ DECLARE_PER_CPU(struct soft_counters, soft_counters);
 		broken;                                                \
 	})
 
+/* Temporaries, for the calls that take these as loose arguments. */
+#define SOFT_KVEC(buf, len) (&(struct kvec){ (void *)(buf), len })
+#define SOFT_POST(kind, vec, count, peer, key, owner)              \
+	(&(struct kfi_msg_tagged){ .type = kind,                   \
+				   .msg_iov = (const void *)(vec), \
+				   .iov_count = count,             \
+				   .addr = peer,                   \
+				   .tag = key,                     \
+				   .context = owner })
+
 static inline u32 soft_nic_address(__be32 ip)
 {
 	return be32_to_cpu(ip) & SOFT_NIC_MASK;
@@ -221,6 +256,7 @@ static inline u32 soft_nic_address(__be32 ip)
 
 /* main.c */
 extern struct workqueue_struct *soft_cq_wq, *soft_net_wq;
+extern struct platform_device *soft_device;
 extern unsigned short soft_port;
 extern unsigned long soft_rnr_timeout;
 
@@ -234,21 +270,38 @@ size_t soft_queue_size(const struct soft_ctx *ctx);
 /* info.c */
 int soft_getinfo(u32 version, const char *node, const char *service, u64 flags,
 		 struct kfi_info *hints, struct kfi_info **list);
+
+/* attributes.c */
+bool soft_endpoint_is_supported(const struct kfi_info *info);
 bool soft_info_is_supported(const struct kfi_info *info);
+bool soft_settle_info(struct kfi_info *info);
 bool soft_settle_tx_attr(struct kfi_tx_attr *attr, u64 caps);
 bool soft_settle_rx_attr(struct kfi_rx_attr *attr, u64 caps);
+
+/* resolve.c */
 int soft_parse_pid(const char *service, int absent);
+int soft_resolve_peer(const char *node, const char *service,
+		      struct kcxi_addr *peer);
 
 /* nic.c */
 #define SOFT_MAX_NICS 16
 int soft_list_nics(__be32 ips[SOFT_MAX_NICS]);
 int soft_nic_index(__be32 ip);
+__be32 soft_ip_of_address(u32 address);
 __be32 soft_find_nic(const char *node);
 struct soft_nic *soft_nic_get(u32 address);
 void soft_nic_put(struct soft_nic *nic);
 extern struct notifier_block soft_address_notifier;
 
 /* domain.c */
+int soft_domain_open(struct kfid_fabric *parent, struct kfi_info *info,
+		     struct kfid_domain **out, void *context);
+
+/* fabric.c */
+bool soft_handles_are_open(const struct kfi_info *info, u32 nic);
+void soft_suggest_handles(struct kfi_info *info, u32 nic);
+void soft_fabric_add(struct soft_domain *domain);
+void soft_fabric_remove(struct soft_domain *domain);
 int soft_fabric_open(struct kfi_fabric_attr *attr, struct kfid_fabric **out,
 		     void *context);
 
@@ -257,13 +310,35 @@ int soft_av_open(struct kfid_domain *parent, struct kfi_av_attr *attr,
 		 struct kfid_av **out, void *context);
 int soft_av_resolve(struct soft_av *av, kfi_addr_t handle,
 		    struct kcxi_addr *address);
+kfi_addr_t soft_av_find(struct soft_av *av, u32 nic, u32 pid);
+
+/* eq.c */
+int soft_eq_open(struct kfid_fabric *parent, struct kfi_eq_attr *attr,
+		 struct kfid_eq **out, kfi_event_handler handler,
+		 void *context);
+struct soft_eq *soft_eq_get(struct kfid *fid);
+void soft_eq_put(struct soft_eq *eq);
+void soft_eq_report_region(struct soft_eq *eq, struct kfid *region,
+			   bool failed);
+
+/* region.c */
+extern struct kfi_ops_mr soft_region_ops;
+bool soft_region_match(struct soft_ctx *rx, const struct soft_frame *frame,
+		       struct soft_match *match);
+void soft_region_reported(struct soft_event *event);
 
 /* cq.c */
 int soft_cq_open(struct kfid_domain *parent, struct kfi_cq_attr *attr,
 		 struct kfid_cq **out, kfi_comp_handler handler, void *context);
-struct soft_cq *soft_cq_being_handled(void);
 bool soft_cq_is_saturated(struct soft_cq *cq);
+bool soft_cq_points_into(struct soft_cq *cq, const void *memory, size_t len);
+
+/* event.c */
+void soft_cq_work(struct work_struct *work);
+void soft_cq_stop_lingering(struct work_struct *work);
+struct soft_cq *soft_cq_being_handled(void);
 struct soft_event *soft_event_new(struct soft_ctx *ctx, gfp_t gfp);
+void soft_event_break(struct soft_event *event);
 void soft_event_raise(struct soft_event *event);
 
 /* endpoint.c */
@@ -297,10 +372,15 @@ ssize_t soft_post_receive(struct soft_ctx *rx,
 			  u64 flags);
 ssize_t soft_cancel_receive(struct soft_ctx *rx, void *context);
 void soft_drop_receives(struct soft_ctx *rx);
-void soft_match_request(struct soft_nic *nic, u32 source_nic,
+bool soft_receive_match(struct soft_ctx *rx, u32 source_nic,
 			const struct soft_frame *frame,
 			struct soft_match *match);
 void soft_receive_reported(struct soft_event *event);
+
+/* target.c */
+void soft_match_request(struct soft_nic *nic, u32 source_nic,
+			const struct soft_frame *frame,
+			struct soft_match *match);
 
 /* channel.c */
 void soft_channel_submit(struct soft_nic *nic, struct list_head *ops);
@@ -309,6 +389,19 @@ void soft_channels_fail(struct soft_nic *nic);
 void soft_channels_close(struct soft_nic *nic);
 
 /* calls.c */
+ssize_t soft_recvmsg(struct kfid_ep *ep, const struct kfi_msg *msg, u64 flags);
+ssize_t soft_sendmsg(struct kfid_ep *ep, const struct kfi_msg *msg, u64 flags);
+ssize_t soft_trecvmsg(struct kfid_ep *ep, const struct kfi_msg_tagged *post,
+		      u64 flags);
+ssize_t soft_tsendmsg(struct kfid_ep *ep, const struct kfi_msg_tagged *post,
+		      u64 flags);
+ssize_t soft_readmsg(struct kfid_ep *ep, const struct kfi_msg_rma *rma,
+		     u64 flags);
+ssize_t soft_writemsg(struct kfid_ep *ep, const struct kfi_msg_rma *rma,
+		      u64 flags);
+u64 soft_default_flags(struct kfid_ep *ep);
+
+/* message_calls.c and rma_calls.c */
 extern struct kfi_ops_msg soft_msg_ops;
 extern struct kfi_ops_rma soft_rma_ops;
 extern struct kfi_ops_tagged soft_tagged_ops;

@@ -195,22 +195,29 @@ static void node_close(struct node *node)
 		__free_pages(node->pages, RIG_ORDER);
 }
 
-static const struct rig_case *rig_find(const struct rig_case *cases,
-				       const char *name)
+static const struct rig_case *rig_find(const char *name)
 {
-	for (; cases->name; cases++)
-		if (sysfs_streq(cases->name, name))
-			return cases;
+	static const struct rig_case *const groups[] = {
+		rig_data_cases,
+		rig_rule_cases,
+		rig_region_cases,
+		rig_resource_cases,
+	};
+	const struct rig_case *each;
+	int i;
+
+	for (i = 0; i < ARRAY_SIZE(groups); i++)
+		for (each = groups[i]; each->name; each++)
+			if (sysfs_streq(each->name, name))
+				return each;
 	return NULL;
 }
 
 static int rig_run(const char *name, const struct kernel_param *unused)
 {
-	const struct rig_case *chosen = rig_find(rig_data_cases, name);
+	const struct rig_case *chosen = rig_find(name);
 	struct rig rig = {};
 
-	if (!chosen)
-		chosen = rig_find(rig_rule_cases, name);
 	if (!chosen)
 		return -ENOENT;
 	rig_failed = false;
@@ -221,6 +228,7 @@ static int rig_run(const char *name, const struct kernel_param *unused)
 	node_close(&rig.b);
 	rig_close_object((struct kfid *)rig.av);
 	rig_close_object((struct kfid *)rig.domain);
+	rig_close_object((struct kfid *)rig.eq);
 	rig_close_object((struct kfid *)rig.fabric);
 	return rig_failed ? -EIO : 0;
 }

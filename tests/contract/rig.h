@@ -40,6 +40,7 @@ struct rig {
 	struct kfid_fabric *fabric;
 	struct kfid_domain *domain;
 	struct kfid_av *av;
+	struct kfid_eq *eq; /* if a case opens one */
 	struct node a, b, stranger;
 };
 
@@ -54,6 +55,7 @@ struct rig_case {
 	}
 
 extern const struct rig_case rig_data_cases[], rig_rule_cases[];
+extern const struct rig_case rig_region_cases[], rig_resource_cases[];
 
 bool rig_check(long got, long wanted, const char *what, int line);
 #define EXPECT(got, wanted) \

@@ -160,6 +160,14 @@ static void empty_first_message(struct rig *rig)
 	EXPECT(rig_next(&rig->b).flags & KFI_MULTI_RECV, KFI_MULTI_RECV);
 }
 
+static void early_repost(struct rig *rig)
+{
+	EXPECT(rig_recv(&rig->b, 64, KFI_MULTI_RECV), 0);
+	EXPECT(rig_send(&rig->a, rig->b.address, 0, 8, 0), 0);
+	await_handler(&rig->b);
+	EXPECT(rig_recv(&rig->b, 64, KFI_MULTI_RECV), 0);
+}
+
 static DECLARE_COMPLETION(flood_over);
 
 static void stall_handler(struct node *node)
@@ -190,15 +198,10 @@ static void event_queue_overflow(struct rig *rig)
 }
 
 const struct rig_case rig_rule_cases[] = {
-	RIG_CASE(endpoint_types),
-	RIG_CASE(pid_collision),
-	RIG_CASE(object_order),
-	RIG_CASE(gapless_vectors),
-	RIG_CASE(multi_page_element),
-	RIG_CASE(call_from_timer),
-	RIG_CASE(sleep_under_spinlock),
-	RIG_CASE(close_in_handler),
-	RIG_CASE(empty_first_message),
-	RIG_CASE(event_queue_overflow),
-	{},
+	RIG_CASE(endpoint_types),	RIG_CASE(pid_collision),
+	RIG_CASE(object_order),		RIG_CASE(gapless_vectors),
+	RIG_CASE(multi_page_element),	RIG_CASE(call_from_timer),
+	RIG_CASE(sleep_under_spinlock), RIG_CASE(close_in_handler),
+	RIG_CASE(empty_first_message),	RIG_CASE(early_repost),
+	RIG_CASE(event_queue_overflow), {},
 };
