@@ -31,4 +31,15 @@ static inline int compat_tcp_socket(struct net *net, int family,
 	return 0;
 }
 
+/* Kernels disagree on the type of the address, but not on its bytes. */
+static inline int compat_bind(struct socket *sock, void *address, int len)
+{
+	return kernel_bind(sock, address, len);
+}
+
+static inline int compat_connect(struct socket *sock, void *address, int len)
+{
+	return kernel_connect(sock, address, len, 0);
+}
+
 #endif

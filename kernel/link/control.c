@@ -26,9 +26,8 @@ static int kfl_control_bind(struct socket *sock, sa_family_t family, u16 port)
 	/* Ports are few; connections to different servers can share one. */
 	sock_set_reuseaddr(sock->sk);
 	if (family == AF_INET6)
-		return kernel_bind(sock, (struct sockaddr *)&any6,
-				   sizeof(any6));
-	return kernel_bind(sock, (struct sockaddr *)&any4, sizeof(any4));
+		return compat_bind(sock, &any6, sizeof(any6));
+	return compat_bind(sock, &any4, sizeof(any4));
 }
 
 static struct socket *kfl_control_dial_from(struct net *net,
@@ -45,8 +44,7 @@ static struct socket *kfl_control_dial_from(struct net *net,
 	if (port)
 		err = kfl_control_bind(sock, server.ss_family, port);
 	if (!err)
-		err = kernel_connect(sock, (struct sockaddr *)&server,
-				     sizeof(server), 0);
+		err = compat_connect(sock, &server, sizeof(server));
 	if (!err)
 		return sock;
 	sock_release(sock);

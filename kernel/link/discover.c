@@ -8,6 +8,7 @@
 #include <linux/slab.h>
 #include <net/ipv6.h>
 
+#include "compat/socket.h"
 #include "link/internal.h"
 
 #define KFL_CAPS                                                      \
@@ -137,7 +138,7 @@ bool kfl_is_routed_over_fabric(struct net *net, struct sockaddr *peer, int len)
 	if (!net_eq(net, &init_net) ||
 	    sock_create_kern(net, peer->sa_family, SOCK_DGRAM, 0, &sock))
 		return false;
-	if (!kernel_connect(sock, peer, len, 0))
+	if (!compat_connect(sock, peer, len))
 		ip = kfl_interface_address(sock->sk);
 	sock_release(sock);
 

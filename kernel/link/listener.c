@@ -166,7 +166,7 @@ static int kfl_listener_bind(struct socket *sock,
 	sock_set_reuseaddr(sock->sk);
 	if (address->ss_family == AF_INET6)
 		ip6_sock_set_v6only(sock->sk);
-	err = kernel_bind(sock, (struct sockaddr *)address, sizeof(*address));
+	err = compat_bind(sock, address, sizeof(*address));
 	if (!err)
 		err = kernel_getsockname(sock, (struct sockaddr *)address);
 	return err < 0 ? err : kernel_listen(sock, SOMAXCONN);

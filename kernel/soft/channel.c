@@ -143,15 +143,14 @@ static int soft_socket_connect(struct socket *sock, __be32 from, u32 peer_nic)
 	int err;
 
 	/* The peer takes our NIC address from the source of the connection. */
-	err = kernel_bind(sock, (struct sockaddr *)&address, sizeof(address));
+	err = compat_bind(sock, &address, sizeof(address));
 	if (err)
 		return err;
 	address.sin_addr.s_addr =
 		htonl((ntohl(from) & ~SOFT_NIC_MASK) | peer_nic);
 	address.sin_port = htons(soft_port);
 	sock->sk->sk_sndtimeo = SOFT_CONNECT_SECONDS * HZ;
-	return kernel_connect(sock, (struct sockaddr *)&address,
-			      sizeof(address), 0);
+	return compat_connect(sock, &address, sizeof(address));
 }
 
 static void soft_channel_connect(struct work_struct *work)

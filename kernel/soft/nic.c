@@ -167,7 +167,7 @@ static int soft_nic_listen(struct soft_nic *nic)
 	nic->listener->sk->sk_user_data = nic;
 	nic->listener->sk->sk_data_ready = soft_nic_knock;
 
-	err = kernel_bind(nic->listener, (struct sockaddr *)&local, sizeof(local)) ?:
+	err = compat_bind(nic->listener, &local, sizeof(local)) ?:
 		      kernel_listen(nic->listener, SOMAXCONN);
 	if (err) {
 		pr_err("kfi_soft: cannot listen on %pISpc: %pe\n", &local,
