@@ -159,6 +159,7 @@ static void errors_overtake_successes(struct rig *rig)
 
 static void saturation(struct rig *rig)
 {
+	struct node spare = rig->b;
 	int i;
 
 	EXPECT(rig_recv(&rig->b, PAGE_SIZE, KFI_MULTI_RECV), 0);
@@ -169,7 +170,8 @@ static void saturation(struct rig *rig)
 	msleep(RIG_SETTLE_MS);
 	EXPECT(rig_send(&rig->b, rig->a.address, 0, 8, 0), -EAGAIN);
 	EXPECT(rig_expose(&rig->b, RIG_ANY, 7, 8), -EAGAIN);
-	EXPECT(rig_recv(&rig->b, PAGE_SIZE, KFI_MULTI_RECV), 0);
+	spare.memory += PAGE_SIZE; /* the first page holds unread messages */
+	EXPECT(rig_recv(&spare, PAGE_SIZE, KFI_MULTI_RECV), 0);
 }
 
 /* Counts messages that land, and events that come, before an earlier one. */
