@@ -48,16 +48,30 @@ bool soft_mapping_sleeps(const struct kfi_msg_tagged *post)
 	       soft_pages_spanned(*post->msg_iov) > 1;
 }
 
+static size_t soft_vector_len(const struct kfi_msg_tagged *post)
+{
+	const void *cursor = post->msg_iov;
+	size_t len = 0, i;
+
+	for (i = 0; i < post->iov_count; i++)
+		len += soft_next_element(post->type, &cursor).iov_len;
+	return len;
+}
+
 /* Returns how many pieces our copy needs, or an error. */
 static ssize_t soft_check_vector(const struct kfi_msg_tagged *post)
 {
-	size_t count = post->iov_count, pieces = 0, len = 0, i;
+	size_t count = post->iov_count, pieces = 0, len, i;
 	const void *cursor = post->msg_iov;
 
 	if (post->type < KFI_KVEC || post->type > KFI_SGL || !cursor != !count)
 		return -EINVAL;
 	if (post->type == KFI_SGL && count && !sg_dma_address(post->msg_sgl))
 		return -EINVAL;
+	/* An empty vector is never mapped, so it may have any shape. */
+	len = soft_vector_len(post);
+	if (!len)
+		return 0;
 
 	for (i = 0; i < count; i++) {
 		struct kvec element = soft_next_element(post->type, &cursor);
@@ -73,7 +87,6 @@ static ssize_t soft_check_vector(const struct kfi_msg_tagged *post)
 			    "a bvec element does not map exactly one page"))
 			return -EINVAL;
 		pieces += is_vmalloc_addr(element.iov_base) ? pages : 1;
-		len += element.iov_len;
 	}
 	return len > U32_MAX ? -EMSGSIZE : pieces;
 }

@@ -125,7 +125,7 @@ static ssize_t soft_cq_readerr(struct kfid_cq *fid,
 	if (!list_empty(&cq->errors)) {
 		soft_cq_take(cq, &cq->errors, entry,
 			     offsetof(struct kfi_cq_err_entry, err_data));
-		entry->buf = ZERO_SIZE_PTR; /* not valid: fault on use */
+		entry->buf = NULL; /* not valid */
 		entry->prov_errno = soft_return_code(entry->err);
 		entry->err_data_size = 0;
 		taken = 1;

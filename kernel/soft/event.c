@@ -22,11 +22,14 @@ static void soft_event_arrive(struct soft_event *event)
 	list_add_tail(&event->entry, &cq->hardware);
 	overflow = ++cq->hardware_count == 2 * cq->size + 1;
 	/* Under the lock: once the work has the event, cq may be closed. */
-	if (event->lingers)
-		queue_delayed_work(soft_net_wq, &cq->linger,
-				   msecs_to_jiffies(SOFT_LINGER_MS));
-	else
+	if (event->lingers) {
+		unsigned long delay = msecs_to_jiffies(SOFT_LINGER_MS);
+
+		event->linger_until = jiffies + delay;
+		mod_delayed_work(soft_net_wq, &cq->linger, delay + 1);
+	} else {
 		queue_work_on(cq->cpu, soft_cq_wq, &cq->work);
+	}
 	spin_unlock(&cq->lock);
 	soft_violation(overflow, "a hardware event queue overflowed");
 }
@@ -105,6 +108,9 @@ static bool soft_cq_report_next(struct soft_cq *cq, bool *visible)
 	spin_lock(&cq->lock);
 	event = list_first_entry_or_null(&cq->hardware, struct soft_event,
 					 entry);
+	if (event && event->lingers && list_is_singular(&cq->hardware) &&
+	    time_before(jiffies, event->linger_until))
+		event = NULL;
 	if (event) {
 		list_del(&event->entry);
 		cq->hardware_count--;

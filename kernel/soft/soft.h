@@ -162,6 +162,7 @@ struct soft_event {
 	struct soft_region *region;
 	bool links_region; /* no transfer: the answer to an enable */
 	bool lingers; /* its sender's completion is due on the same queue */
+	unsigned long linger_until; /* jiffies */
 	kfi_addr_t source;
 	bool silent; /* selective completion: report only failure */
 	size_t len; /* what its operation meant to move */
