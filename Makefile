@@ -32,8 +32,7 @@ test-long:
 	@tools/install-packages build lab test ceph
 	$(PYTEST) -m long --kernel 6.12
 	$(PYTEST) -m kernel_neutral --kernel 6.1
-	$(PYTEST) -m "not long" --kernel debug tests/test_backchannel.py \
-		tests/test_mount.py tests/test_reconnect.py
+	$(PYTEST) --kernel debug -k debug --patience 1200 --ignore tests/block
 
 bench-nfs:
 	@tools/install-packages lab

@@ -18,6 +18,8 @@ def pytest_addoption(parser):
                      help="guest kernel, repeatable; default: 6.1 and 6.12")
     parser.addoption("--kfabric", type=lambda text: Path(text).resolve(),
                      help="HPE's kfabric, built for that one kernel")
+    parser.addoption("--patience", type=float, default=300,
+                     help="seconds for which a guest's script may run")
 
 
 def pytest_generate_tests(metafunc):
@@ -48,20 +50,20 @@ def pytest_runtest_makereport(item, call):
 
 
 class Guests:
-    def __init__(self, share, kfabric):
-        self.share, self.kfabric = share, kfabric
+    def __init__(self, share, kfabric, patience):
+        self.share, self.kfabric, self.patience = share, kfabric, patience
         self.window = share.with_name("window")
         with self.window.open("wb") as window:
             window.truncate(64 << 20)
         self.stack = contextlib.ExitStack()
         self.rig = self.kernel = None
 
-    def running(self, kernel, outages=False):
+    def running(self, kernel, outages=False, cpus=2):
         if self.kernel != kernel or outages:
             self.stack.close()
             self.rig = Rig(self.stack.enter_context(boot(Options(
-                kernel, kfabric=self.kfabric, share=self.share,
-                window=self.window, outages=outages))))
+                kernel, kfabric=self.kfabric, share=self.share, cpus=cpus,
+                window=self.window, outages=outages))), self.patience)
             self.kernel = kernel
         return self.rig
 
@@ -75,7 +77,8 @@ class Guests:
 def guests(request, tmp_path_factory):
     share = tmp_path_factory.mktemp("lab") / "share"
     shutil.copytree(Path(__file__).parent / "guest", share)
-    guests = Guests(share, request.config.getoption("kfabric"))
+    guests = Guests(share, request.config.getoption("kfabric"),
+                    request.config.getoption("patience"))
     with guests.stack:
         yield guests
 
@@ -105,3 +108,9 @@ def rig(request, guests, kernel):
 def own_rig(request, guests, kernel):
     """New guests that can lose power, and that no later test gets."""
     yield from lend(request, guests, guests.running(kernel, True), False)
+
+
+@pytest.fixture
+def wide_rig(request, guests, kernel):
+    """The same, with four CPUs each."""
+    yield from lend(request, guests, guests.running(kernel, True, 4), False)

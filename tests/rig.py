@@ -6,6 +6,8 @@ from collections import Counter
 VERSIONS = ["3", "4.0", "4.1", "4.2"]
 MODULES = {"client": "xprtrdma_kfi", "server": "svcrdma_kfi"}
 MIB = 1 << 20
+FOREVER = "ms=600000"  # in a fault plan: until the next plan
+TRACING = "/sys/kernel/tracing"
 PROVIDER_PARAMETERS = "/sys/module/kfi_soft/parameters"
 
 # SUNRPC destroys a transport from a work item, a moment after the unmount.
@@ -23,8 +25,8 @@ done
 class Side:
     """One guest. Calling it runs a script that must succeed."""
 
-    def __init__(self, cluster, name):
-        self.cluster, self.name = cluster, name
+    def __init__(self, cluster, name, patience):
+        self.cluster, self.name, self.patience = cluster, name, patience
         self.reloaded = False
 
     @property
@@ -32,7 +34,7 @@ class Side:
         return getattr(self.cluster, self.name)
 
     def __call__(self, script):
-        return self.cluster.run(self.guest, script, limit=300)
+        return self.cluster.run(self.guest, script, limit=self.patience)
 
     def start(self, script):
         return self.guest.start(f"set -euo pipefail\n{script}".encode())
@@ -125,10 +127,10 @@ class Churn:
 
 
 class Rig:
-    def __init__(self, cluster):
-        self.cluster = cluster
-        self.client = Side(cluster, "client")
-        self.server = Side(cluster, "server")
+    def __init__(self, cluster, patience):
+        self.cluster, self.patience = cluster, patience
+        self.client = Side(cluster, "client", patience)
+        self.server = Side(cluster, "server", patience)
         self.sides = [self.client, self.server]
         self.client("ip address add 192.0.2.77/24 dev eth0")
         self.server("ip address add 192.0.2.78/24 dev eth0")
@@ -148,6 +150,12 @@ class Rig:
         for side in self.sides:
             side(f"echo {value} >{PROVIDER_PARAMETERS}/{parameter}")
 
+    def verify_mib(self, folder="/mnt"):
+        """One WRITE and one READ of the largest size."""
+        self.client(
+            f"head -c 1M /dev/urandom | tee /tmp/source >{folder}/probe;"
+            f"dd if={folder}/probe iflag=direct bs=1M | cmp - /tmp/source")
+
     def reorder(self):
         self.set_provider("reorder", "Y")
 
@@ -164,12 +172,12 @@ class Rig:
             done""")
 
     def finish(self, job):
-        assert self.cluster.finish(job, 300) == 0, job.text
+        assert self.cluster.finish(job, self.patience) == 0, job.text
         return job.text
 
     def await_output(self, job, text):
         self.cluster.wait(lambda: text in job.text or job.status is not None,
-                          300, repr(text))
+                          self.patience, repr(text))
         assert text in job.text, job.text
 
     def resume(self, name):

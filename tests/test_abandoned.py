@@ -2,11 +2,10 @@
 
 import pytest
 
-from rig import MIB, paced, python
+from rig import FOREVER, MIB, paced, python
 
 pytestmark = pytest.mark.long
 
-FOREVER = "ms=600000"
 # Once read() has failed, the buffer is the program's again.
 READER = paced(f"""
 import errno, verify_io
@@ -85,5 +84,5 @@ os.setxattr("/export/file", "user.long", bytes(60000))"""))
     rig.client("sleep 3")
     assert job.status is None
     rig.client.inject("none")
-    assert rig.cluster.finish(job, 300) == 137
+    assert rig.cluster.finish(job, rig.patience) == 137
     rig.client("getfattr -n user.long /mnt/file >/dev/null")

@@ -53,11 +53,32 @@ def test_recall_after_reconnect(rig):
     recall(rig, reconnect)
 
 
+def copy_on_the_server(rig):
+    """So long that a server which can will end it with a callback."""
+    rig.server("head -c 8M /dev/urandom >/export/original")
+    rig.client("rm -f /mnt/copy;" + python("""
+import os
+source = os.open("/mnt/original", os.O_RDONLY)
+target = os.open("/mnt/copy", os.O_WRONLY | os.O_CREAT)
+while os.copy_file_range(source, target, 1 << 30):
+    pass"""))
+    rig.client("grep -E '^\\s+COPY: [1-9]' /proc/self/mountstats")
+    rig.server("cmp /export/original /export/copy")
+
+
 @pytest.mark.long
-def test_recall_after_idling_past_every_timeout(rig):
+def test_server_side_copy_after_reconnect(rig):
+    rig.mount()
+    rig.disconnect()
+    copy_on_the_server(rig)
+
+
+@pytest.mark.long
+def test_copy_and_recall_after_idling_past_every_timeout(rig):
     def idle():
         for _ in range(13):
             rig.client("sleep 60")
+        copy_on_the_server(rig)
 
     rig.mount()
     recall(rig, idle)

@@ -15,12 +15,6 @@ ip link add second up type dummy
 ip address add 192.0.2.66/32 dev second"""
 
 
-@pytest.fixture
-def stock_kernel(kernel):
-    if kernel == "debug":
-        pytest.skip("the debug kernel has no Soft-RoCE or dummy interface")
-
-
 def mount(rig, server, folder, options="vers=3,$MOUNT_OPTS"):
     rig.client(f"mkdir -p {folder}; mount -o {options} {server}:/export"
                f" {folder}; grep -q ' {folder} .*proto=rdma' /proc/mounts")
@@ -29,8 +23,7 @@ def mount(rig, server, folder, options="vers=3,$MOUNT_OPTS"):
 def fabric_bytes(rig, folder):
     """How much of a MiB, written and read back, goes by kfabric."""
     before = rig.server.counters()
-    rig.client(f"head -c 1M /dev/urandom | tee /tmp/source >{folder}/probe;"
-               f"dd if={folder}/probe iflag=direct bs=1M | cmp - /tmp/source")
+    rig.verify_mib(folder)
     return (rig.server.counters() - before)["soft_rma_read_bytes"]
 
 
@@ -39,7 +32,7 @@ def reload_client(rig, parameters):
     rig.client(f"modprobe kfi_soft; modprobe xprtrdma_kfi {parameters}")
 
 
-def test_beside_rpcrdma(stock_kernel, own_rig):
+def test_beside_rpcrdma(own_rig):
     rig = own_rig
     rig.server(f"{SOFT_ROCE}; echo rdma 20049 >/proc/fs/nfsd/portlist;"
                "ip address add 2001:db8::1/64 dev eth0 nodad")
@@ -92,7 +85,7 @@ def test_bad_subnets_are_refused_by_name(rig):
 
 
 @pytest.mark.parametrize("name", ["client", "server"])
-def test_mount_waits_for_a_nic_that_is_not_ready(stock_kernel, rig, name):
+def test_mount_waits_for_a_nic_that_is_not_ready(rig, name):
     side = getattr(rig, name)
     side.reload("nics=cxi5,cxi1")
     before = side.counters()
@@ -107,6 +100,19 @@ def test_mount_waits_for_a_nic_that_is_not_ready(stock_kernel, rig, name):
     rig.client("umount /mnt")
     side.reload()
     side("ip link delete second")
+
+
+def test_fstab_mount_with_nothing_loaded_and_the_nic_late(own_rig):
+    rig = own_rig
+    rig.client.unload()
+    job = rig.client.start("""
+        echo options rpcrdma_kfi nics=cxi1 >/etc/modprobe.d/late.conf
+        echo $SERVER:/export /mnt nfs $MOUNT_OPTS,vers=4.2 >/etc/fstab
+        mount --all""")
+    rig.client.until("dmesg | grep 'no kfabric provider offers a NIC'")
+    rig.client(f"modprobe kfi_soft; {SECOND_NIC}")
+    rig.finish(job)
+    assert fabric_bytes(rig, "/mnt") == MIB
 
 
 @pytest.mark.parametrize("name", ["client", "server"])

@@ -4,11 +4,10 @@ import re
 
 import pytest
 
-from rig import MIB
+from rig import MIB, TRACING
 
 pytestmark = pytest.mark.long
 
-TRACING = "/sys/kernel/tracing"
 WRITE = "dd if=/dev/zero of=/mnt/file bs=1M count={} oflag=direct"
 
 

@@ -4,13 +4,12 @@ import time
 
 import pytest
 
-from rig import Churn, paced
+from rig import FOREVER, Churn, paced
 
 pytestmark = pytest.mark.long
 
 # Timers decide this, not speed: an attempt of 3.5 s, and SUNRPC's 3 s pause.
 RESUME_SECONDS = 10
-FOREVER = "ms=600000"
 BREAKS = {
     "link": ("ip link set eth0 down", "ip link set eth0 up"),
     "fabric": (f"echo silence,limit=1,{FOREVER} >$FAULTS",
@@ -65,10 +64,13 @@ def test_server_loses_power(own_rig):
     churn.finish()
 
 
-@pytest.mark.parametrize("planned", [True, False], ids=["planned", "power"])
-def test_another_server_takes_over(own_rig, planned):
+@pytest.mark.parametrize("planned, version", [
+    (True, "4.2"), (False, "4.2"), (False, "3")],
+    ids=["planned", "power", "power-3"])
+def test_another_server_takes_over(own_rig, planned, version):
     rig = own_rig
-    rig.mount()
+    rig.client("rpc.statd --no-notify")
+    rig.mount(version)
     holder = rig.client.start(paced(LOCK.format("/mnt", "fcntl.LOCK_EX") + """
 import os
 pause("locked")
@@ -91,6 +93,7 @@ os.fsync(file.fileno())"""))
 
     assert [c["peer_nic"] for c in rig.client.table("connections")
             if c["state"] == "open"] == ["0x203"]
+    rig.server.until("grep POSIX /proc/locks")
     assert "BlockingIOError" in rig.server("! " + paced(
         LOCK.format("/export", "fcntl.LOCK_EX | fcntl.LOCK_NB")) + " 2>&1")
     rig.resume("locked")
@@ -116,6 +119,18 @@ def test_client_loses_power_in_mid_transfer(own_rig):
     rig.mount()
     assert rig.client("sha256sum </mnt/kept") == kept
     rig.assert_no_leak()
+
+
+def test_idle_client_loses_power(own_rig):
+    """Only TCP's keepalive can tell, after four minutes."""
+    rig = own_rig
+    rig.mount("3")
+    rig.verify_mib()
+    rig.client("sleep 3")
+    rig.cluster.cut_power("client")
+    rig.server("sleep 120")
+    assert [c["state"] for c in rig.server.table("connections")] == ["open"]
+    rig.server.assert_holds_nothing()
 
 
 def test_forced_unmount_and_unload_with_the_peer_dead(own_rig):

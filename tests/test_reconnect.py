@@ -115,6 +115,6 @@ os.getxattr(fd, "user.absent")"""))
     assert moved["connections_failed"] == 0  # it did not wait for a timeout
 
     rig.server("ip route del blackhole $CLIENT")
-    assert rig.cluster.finish(job, 300) == 137
+    assert rig.cluster.finish(job, rig.patience) == 137
     rig.client("echo after >/mnt/file")
     assert rig.server("cat /export/file") == "after\n"

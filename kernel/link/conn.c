@@ -14,6 +14,9 @@
 #include "link/internal.h"
 #include "link/trace.h"
 
+/* Less than the 2 s for which a peer waits for a segment to be posted. */
+#define KFL_REFUSAL_PATIENCE HZ
+
 static DEFINE_XARRAY_ALLOC1(kfl_conns);
 static u32 kfl_next_conn_id; /* under the xarray's lock */
 
@@ -105,6 +108,23 @@ void kfl_conn_defer(struct kfl_conn *conn, struct delayed_work *work,
 	kfl_conn_get(conn);
 	if (!queue_delayed_work(kfl_wq, work, delay))
 		kref_put(&conn->ref, kfl_conn_free);
+}
+
+/* A post will be tried again. A failed DMA mapping looks like this for ever. */
+void kfl_note_refusal(struct kfl_conn *conn, ssize_t err, u32 len,
+		      unsigned long *since)
+{
+	kfl_count(busy_retries, 1);
+	if (err != -ENOMEM)
+		return;
+	if (!*since) {
+		*since = jiffies;
+	} else if (time_after(jiffies, *since + KFL_REFUSAL_PATIENCE)) {
+		*since = jiffies;
+		pr_warn_ratelimited(
+			"%pISpc: the NIC keeps failing to map %u bytes\n",
+			&conn->terms.remote, len);
+	}
 }
 
 static void kfl_conn_retry(struct work_struct *work)

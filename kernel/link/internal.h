@@ -256,6 +256,8 @@ int kfl_conn_join_lane(struct kfl_conn *conn, struct kfl_lane *lane);
 struct kfl_conn *kfl_conn_find(u32 id, u64 secret);
 void kfl_conn_defer(struct kfl_conn *conn, struct delayed_work *work,
 		    unsigned long delay);
+void kfl_note_refusal(struct kfl_conn *conn, ssize_t err, u32 len,
+		      unsigned long *since);
 void kfl_conns_leave(const struct kfl_nic *nic);
 int kfl_show_conns(struct seq_file *file, void *unused);
 

@@ -76,7 +76,7 @@ struct kfl_op {
 	struct kfl_context context;
 	struct kfl_conn *conn;
 	unsigned int attempts;
-	unsigned long give_up;
+	unsigned long give_up, refused_since;
 };
 
 struct kfl_op *kfl_op_new(enum kfl_op_kind kind, u32 handle, gfp_t gfp);
@@ -110,6 +110,7 @@ struct kfl_segment {
 	struct kfl_context context;
 	struct list_head entry;
 	struct kfl_conn *conn;
+	unsigned long refused_since;
 	bool posted, unwanted, cancelled;
 };
 

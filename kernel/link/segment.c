@@ -89,7 +89,8 @@ static bool kfl_segment_advance(struct kfl_segment *segment)
 	}
 
 	if (kfl_is_transient(err)) {
-		kfl_count(busy_retries, 1);
+		kfl_note_refusal(conn, err, segment->buf.len,
+				 &segment->refused_since);
 		kfl_conn_defer(conn, &conn->retry_work, 1);
 	}
 	return false;
@@ -213,6 +214,7 @@ void kfl_segment_init(struct kfl_segment *segment, struct kfl_conn *conn,
 	segment->context.complete = kfl_segment_complete;
 	INIT_LIST_HEAD(&segment->entry);
 	segment->conn = conn;
+	segment->refused_since = 0;
 	segment->posted = false;
 	segment->unwanted = false;
 	segment->cancelled = false;

@@ -204,7 +204,8 @@ static bool kfl_post_batch(struct kfl_conn *conn, struct list_head *batch)
 
 		list_add(&op->entry, batch);
 		if (kfl_is_transient(err))
-			kfl_count(busy_retries, 1);
+			kfl_note_refusal(conn, err, op->buf.len,
+					 &op->refused_since);
 		else
 			kfl_conn_fail(conn, "cannot transmit: error %zd", err);
 		/* A failed post rings no doorbell for those before it. */

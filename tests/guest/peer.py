@@ -92,7 +92,8 @@ class Fabric:
     def __init__(self, sock):
         self.sock = sock
         self.taken = 0
-        self.acknowledges = True
+        self.acknowledges = self.serves_reads = True
+        self.acknowledged = 0  # of our own requests
         self.inbox = []  # messages
         self.tagged = {}  # what arrived, or may be read, by tag
 
@@ -103,9 +104,11 @@ class Fabric:
                           + data)
 
     def step(self):
-        kind, flags, *_, length, tag, _ = FRAME.unpack(
+        kind, flags, *_, self.acknowledged, length, tag, _ = FRAME.unpack(
             read_exactly(self.sock, FRAME.size))
-        if kind == READ:
+        if kind == READ and not self.serves_reads:
+            self.acknowledges = False
+        elif kind == READ:
             self.put(RESULT, self.tagged.pop(tag)[:length])
             self.taken += 1
         elif kind in (SEND, WRITE):
