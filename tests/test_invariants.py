@@ -285,7 +285,7 @@ def test_transfer_that_outlives_its_connection_pins_the_module(rig):
 
 
 def test_batch_cut_short_gets_its_doorbell(rig):
-    """The write is posted with KFI_MORE, and the reply behind it is refused."""
+    """The write is posted with KFI_MORE, and the reply after it refused."""
     rig.server(f"head -c {MIB} /dev/zero >/export/file")
     rig.mount("3")
     job = rig.client.start(direct(f"""

@@ -96,14 +96,14 @@ def test_many_threads_need_no_contiguous_memory(own_rig):
     rig.server(f"rpc.nfsd 64; mount -t tracefs none {TRACING};"
                f"echo 16384 >{TRACING}/buffer_size_kb;"
                f"echo 1 >{TRACING}/options/sym-offset;"
-               "mkdir /tmp/holes; mount -t tmpfs -o size=100% holes /tmp/holes")
+               "mkdir /holes; mount -t tmpfs -o size=100% holes /holes")
     rig.mount("3")
     # Its pool grows by single pages, which shows that the tracing finds us.
     assert allocations(rig, "order == 0", work) > 0
     rig.server(python("""
 import mmap, os
 free = os.sysconf("SC_AVPHYS_PAGES") * mmap.PAGESIZE - (64 << 20)
-file = os.open("/tmp/holes/file", os.O_RDWR | os.O_CREAT)
+file = os.open("/holes/file", os.O_RDWR | os.O_CREAT)
 os.posix_fallocate(file, 0, free)
 memory = mmap.mmap(file, free)
 for start in range(0, 512 << 20, 4 * mmap.PAGESIZE):
@@ -120,8 +120,8 @@ def test_mapping_failure_is_logged(rig, name, fault, cause):
     side = getattr(rig, name)
     rig.mount("3")
     side.inject(f"{fault},min_bytes={MIB}")
-    job = rig.client.start("head -c 1M /dev/urandom | tee /tmp/source |"
-                           " dd of=/mnt/file bs=1M oflag=direct iflag=fullblock")
+    job = rig.client.start("head -c 1M /dev/urandom >/tmp/source;"
+                           "dd if=/tmp/source of=/mnt/file bs=1M oflag=direct")
     side.until(f"dmesg | grep 'rdma_kfi: 192.0.2.*{cause}'")
     side.inject("none")
     rig.finish(job)
