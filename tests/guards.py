@@ -25,7 +25,7 @@ GUARDS = {
         "link/conn.c", ".tag_base = get_random_u64()", ".tag_base = 0"),
     "segment_budget": guard(
         "test_segments_come_from_a_budget", "link/segment.c",
-        "<= KFL_SEGMENT_BUDGET", "<= INT_MAX"),
+        "<= budget", "<= 2 * budget"),
     "unmatched_is_retried": guard(
         "test_unmatched_transmit_is_retried", "link/transmit.c",
         "unmatched = event->err == EREMOTEIO", "unmatched = false"),
@@ -95,8 +95,8 @@ GUARDS = {
         "test_client_that_starts_handshakes_and_ends_none", "link/quota.c",
         " && quota->greeting < KFL_PEER_HANDSHAKES", ""),
     "address_removal": guard(
-        "test_removing_the_servers_address_needs_no_thread", "server/xprt.c",
-        "kfl_conn_end(kfs_conn(xprt)->link);", ""),
+        "test_removing_an_address_closes_its_connections", "server/conn.c",
+        "svc_xprt_set_local(&conn->xprt, local, svc_addr_len(local));", ""),
     "endpoint_is_kept": guard(
         "test_endpoint_outlives_a_reconnect", "link/dialer.c",
         "if (IS_ERR(lane))", "if (lane)"),

@@ -19,7 +19,7 @@ FREEZE, THAW = "fsfreeze -f /export", "fsfreeze -u /export"
 HOG = """
 echo -1 >/proc/sys/kernel/sched_rt_runtime_us
 share=/sys/kernel/debug/sched/fair_server/cpu1/runtime
-[[ ! -e $share ]] || echo 0 >$share
+! grep -qsvx 0 $share || echo 0 >$share
 exec taskset -c 1 chrt -f 50 bash -c 'echo hogging
     until [[ -e /dev/shm/stop ]]; do :; done'"""
 
@@ -333,21 +333,25 @@ await_close(control)"""))
     assert "no handshake came in time" in rig.client.complaints()[0]
 
 
-def test_removing_the_servers_address_needs_no_thread(own_rig):
-    rig = own_rig
+def test_removing_an_address_closes_its_connections(rig):
+    def served():
+        return {c["local"] for c in rig.server.table("connections")}
+
     rig.server("ip address add 192.0.2.79/24 dev eth0")
     rig.client("mkdir /other; mount -o $MOUNT_OPTS,vers=3,nolock"
                " 192.0.2.79:/export /other")
     rig.mount("3")
-    make_folders(rig)
-    block_nfsd(rig)
-    rig.server("ip address del 192.0.2.79/24 dev eth0; sleep 1")
-    assert {c["local"]: c["state"] for c in rig.server.table("connections")
-            } == {"192.0.2.79:20049": "ended", "192.0.2.1:20049": "open"}
-    rig.server(THAW)
+    assert served() == {"192.0.2.79:20049", "192.0.2.1:20049"}
+    rig.server("ip address del 192.0.2.79/24 dev eth0")
+    rig.server.until("! grep 192.0.2.79 /proc/fs/rpcrdma_kfi_connections")
+    assert served() == {"192.0.2.1:20049"}
+    rig.server("ip address add 192.0.2.79/24 dev eth0")
+    rig.client("umount /other; rmdir /other")
+    rig.server("ip address del 192.0.2.79/24 dev eth0")
 
 
 def test_endpoint_outlives_a_reconnect(rig):
+    rig.client.reload("reserve_early=N")
     rig.mount("3")
     rig.verify_mib()
     rig.disconnect()
