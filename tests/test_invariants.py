@@ -17,6 +17,7 @@ SEGMENT_BUDGET = 2048
 FREEZE, THAW = "fsfreeze -f /export", "fsfreeze -u /export"
 # Keeps all else off CPU 1, and so a completion handler that is bound to it.
 HOG = """
+for irq in /proc/irq/*/smp_affinity; do echo 1 >$irq || true; done 2>/dev/null
 echo -1 >/proc/sys/kernel/sched_rt_runtime_us
 share=/sys/kernel/debug/sched/fair_server/cpu1/runtime
 ! grep -qsvx 0 $share || echo 0 >$share
