@@ -106,6 +106,7 @@ class Fabric:
     def step(self):
         kind, flags, *_, self.acknowledged, length, tag, _ = FRAME.unpack(
             read_exactly(self.sock, FRAME.size))
+        self.acknowledged += kind == RESULT
         if kind == READ and not self.serves_reads:
             self.acknowledges = False
         elif kind == READ:
