@@ -7,7 +7,7 @@ import re
 
 import pytest
 
-from rig import FOREVER, MIB, TRACING, paced, rogue
+from rig import FOREVER, MIB, PROVIDER_PARAMETERS, TRACING, paced, rogue
 
 pytestmark = pytest.mark.long
 
@@ -15,14 +15,7 @@ pytestmark = pytest.mark.long
 LANE_ROOM = 16 * (256 // 18)
 SEGMENT_BUDGET = 2048
 FREEZE, THAW = "fsfreeze -f /export", "fsfreeze -u /export"
-# Keeps all else off CPU 1, and so a completion handler that is bound to it.
-HOG = """
-for irq in /proc/irq/*/smp_affinity; do echo 1 >$irq || true; done 2>/dev/null
-echo -1 >/proc/sys/kernel/sched_rt_runtime_us
-share=/sys/kernel/debug/sched/fair_server/cpu1/runtime
-! grep -qsvx 0 $share || echo 0 >$share
-exec taskset -c 1 chrt -f 50 bash -c 'echo hogging
-    until [[ -e /dev/shm/stop ]]; do :; done'"""
+PAUSED = f"{PROVIDER_PARAMETERS}/handlers_paused"
 
 
 def direct(code):
@@ -178,7 +171,7 @@ assert replies == {{null_reply(xid) for xid in range({2 * LANE_ROOM})}}"""))
 
 def flood_a_stalled_handler(rig, sizes, plan="none"):
     """Sends calls of those sizes, and returns how many then get replies."""
-    rig.server.reload("cpus=1 credits=512")
+    rig.server.reload("credits=512")
     job = rig.client.start(rogue(f"""
 from pacing import pause
 link = connect(credits=512)
@@ -195,26 +188,24 @@ print("replies", sum(1 for _ in iter(lambda: link.receive(limit=5), None)))
 link.ping(9999)"""))
     rig.await_output(job, "connected")
     rig.server.inject(plan)
-    hog = rig.server.start(HOG)
-    rig.await_output(hog, "hogging")
+    rig.server(f"sleep 1; echo Y >{PAUSED}")
     rig.resume("connected")
     rig.await_output(job, "flooded")
     assert rig.server.counters()["messages_received"] == 0
-    rig.server("touch /dev/shm/stop")
-    rig.finish(hog)
+    rig.server(f"echo N >{PAUSED}")
     rig.resume("flooded")
     return int(rig.finish(job).split()[-1])
 
 
-def test_inbox_retired_by_an_error_keeps_its_messages(own_rig):
+def test_inbox_retired_by_an_error_keeps_its_messages(rig):
     """The last one fills the inbox and fails, and is reported first."""
-    assert flood_a_stalled_handler(own_rig, "[16900] * 14 + [17400]",
+    assert flood_a_stalled_handler(rig, "[16900] * 14 + [17400]",
                                    "broken,min_bytes=17400") == 14
 
 
-def test_completion_queue_holds_all_that_the_inboxes_can(own_rig):
+def test_completion_queue_holds_all_that_the_inboxes_can(rig):
     shortest = LANE_ROOM * 17 * 4
-    assert flood_a_stalled_handler(own_rig, f"[0] * {shortest} + [68]") == 1
+    assert flood_a_stalled_handler(rig, f"[0] * {shortest} + [68]") == 1
 
 
 def test_credits_follow_the_receive_space(rig):

@@ -144,6 +144,7 @@ void soft_cq_work(struct work_struct *work)
 	struct soft_cq *cq = container_of(work, struct soft_cq, work);
 	bool visible = false, fire;
 
+	soft_wait_while_paused();
 	mutex_lock(&cq->event_mutex);
 	while (soft_cq_report_next(cq, &visible))
 		;

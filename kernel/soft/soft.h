@@ -266,6 +266,7 @@ bool soft_can_sleep(void);
 bool soft_wrong_context(bool sleeps);
 unsigned long soft_reorder_delay(void);
 bool soft_feigns_busy(void);
+void soft_wait_while_paused(void);
 size_t soft_queue_size(const struct soft_ctx *ctx);
 
 /* info.c */

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* What a NIC does that TCP would not: calling rules, disorder and being busy. */
 
+#include <linux/delay.h>
 #include <linux/prandom.h>
 
 #include "refused.h"
@@ -23,6 +24,11 @@ static unsigned int queue_limit;
 module_param(queue_limit, uint, 0644);
 MODULE_PARM_DESC(queue_limit,
 		 "Most entries in a command queue (0: as many as asked for)");
+
+static bool handlers_paused;
+module_param(handlers_paused, bool, 0644);
+MODULE_PARM_DESC(handlers_paused,
+		 "Let events pile up, as when their CPU is taken (off)");
 
 static unsigned long seed = 1;
 module_param(seed, ulong, 0444);
@@ -81,6 +87,12 @@ bool soft_feigns_busy(void)
 		return false;
 	soft_count(feigned_busy, 1);
 	return true;
+}
+
+void soft_wait_while_paused(void)
+{
+	while (READ_ONCE(handlers_paused))
+		msleep(20);
 }
 
 size_t soft_queue_size(const struct soft_ctx *ctx)
