@@ -6,6 +6,8 @@ import pytest
 
 from rig import MIB, VERSIONS, paced
 
+pytestmark = pytest.mark.kernel_neutral
+
 COUNT = 8
 
 

@@ -22,6 +22,7 @@ def verify_io(rig, seed):
 
 @pytest.mark.parametrize("order", ["ordered", "reordered"])
 @every_version
+@pytest.mark.kernel_neutral
 def test_buffered_direct_and_mapped(rig, version, order):
     if order == "reordered":
         rig.reorder()

@@ -30,6 +30,7 @@ def under_load(rig, disturbance):
 
 
 @pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.kernel_neutral
 def test_disconnects(rig, version):
     def disconnect_often():
         for _ in range(8):
