@@ -343,7 +343,6 @@ def test_removing_an_address_closes_its_connections(rig):
 
 
 def test_endpoint_outlives_a_reconnect(rig):
-    rig.client.reload("reserve_early=N")
     rig.mount("3")
     rig.verify_mib()
     rig.disconnect()

@@ -8,6 +8,7 @@ pytestmark = pytest.mark.long
 
 GOT = ["queues", "transmitters", "receivers", "receives", "reserved"]
 NAMES = ["client", "server"]
+EARLY = "reserve_early=Y"
 
 
 def arrive(side, appetite):
@@ -55,7 +56,7 @@ def test_either_order_beside_lustre(rig, start):
 
 def test_mounts_after_all_else_is_reserved(rig):
     for side in rig.sides:
-        side.reload()
+        side.reload(EARLY)
         assert arrive(side, "all")["reserved"] > 50000
     rig.mount(options="nconnect=4")
     work(rig)
@@ -68,7 +69,7 @@ def test_mounts_after_all_else_is_reserved(rig):
 def test_mounts_after_all_else_is_in_use(rig):
     """Only our first lane is open by then, so only that is safe."""
     for side in rig.sides:
-        side.reload()
+        side.reload(EARLY)
         got = arrive(side, "use")
         # The NIC's Ethernet interface has one of each as well.
         assert (got["queues"], got["transmitters"], got["receivers"]) == (
@@ -86,7 +87,7 @@ def test_mounts_after_all_else_is_in_use(rig):
 
 def test_makes_do_with_what_is_left(rig):
     for side in rig.sides:
-        arrive_first(side, "most")
+        arrive_first(side, "most", EARLY)
         complaint, = side.complaints()
         assert "cxi0: cannot reserve 2 context pairs" in complaint
     rig.mount(options="nconnect=4")
@@ -113,8 +114,7 @@ def test_mount_waits_while_nothing_is_left(rig, name, appetite, cause):
     work(rig)
 
 
-def test_without_reserve_early_an_idle_node_holds_nothing(rig):
-    rig.client.reload("reserve_early=N")
+def test_an_idle_node_holds_nothing(rig):
     rig.mount()
     assert rig.client.table("nics")
     rig.client("umount /mnt")

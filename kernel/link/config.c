@@ -13,7 +13,6 @@ struct kfl_config kfl_config = {
 	.inline_size = 17 * SZ_1K,
 	.peer_timeout = 10,
 	.peer_connections = 1024,
-	.reserve_early = true,
 };
 
 static char *traffic_class = "best_effort";
@@ -48,7 +47,7 @@ MODULE_PARM_DESC(peer_connections,
 module_param_named(reserve_early, kfl_config.reserve_early, bool, 0444);
 MODULE_PARM_DESC(
 	reserve_early,
-	"Hold each NIC's resources from load to unload, not only while in use (Y)");
+	"Hold each NIC's resources from load to unload, not only while in use (N)");
 
 static bool kfl_in_range(const char *name, unsigned int value, unsigned int low,
 			 unsigned int high)

@@ -179,15 +179,17 @@ static void kfl_nic_claim(struct kfi_info *info)
 static void kfl_claim_ready_nics(struct work_struct *work)
 {
 	unsigned int noio = memalloc_noio_save();
-	struct kfi_info *list = kfl_describe(NULL);
+	struct kfi_info *list;
 
+	/* Under the mutex, or an address from before a change could retire a NIC. */
 	mutex_lock(&kfl_nics_mutex);
+	list = kfl_config.reserve_early ? kfl_describe(NULL) : NULL;
 	while (!IS_ERR_OR_NULL(list)) {
 		struct kfi_info *info = list;
 
 		list = info->next;
 		info->next = NULL;
-		if (kfl_config.reserve_early && kfl_is_allowed(info))
+		if (kfl_is_allowed(info))
 			kfl_nic_claim(info);
 		else
 			kfi_freeinfo(info);
@@ -201,6 +203,8 @@ static DECLARE_WORK(kfl_claim_work, kfl_claim_ready_nics);
 
 void kfl_nics_claim(void)
 {
+	if (!kfl_config.reserve_early)
+		return;
 	queue_work(kfl_setup_wq, &kfl_claim_work);
 	flush_work(&kfl_claim_work);
 }

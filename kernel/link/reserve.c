@@ -53,11 +53,11 @@ int kfl_reserve_domain(struct kfl_nic *nic)
 		min(kfl_config.contexts, cpumask_weight(&kfl_config.cpus));
 	struct kfi_cxi_fabric_ops *cxi;
 	unsigned int entries;
-	int err;
+	int err = 0;
 
-	err = kfi_open_ops(&nic->fabric->fid, KFI_CXI_FAB_OPS_1, 0,
-			   (void **)&cxi, NULL);
-	if (!err)
+	/* A provider without the extension makes its default reservation. */
+	if (!kfi_open_ops(&nic->fabric->fid, KFI_CXI_FAB_OPS_1, 0,
+			  (void **)&cxi, NULL))
 		err = cxi->enable_dynamic_rsrc_alloc(&nic->fabric->fid, true);
 	if (!err)
 		err = kfl_reserve(nic, lanes, KFL_SEGMENT_BUDGET);
