@@ -26,6 +26,16 @@ def pluggable(folder):
             "-device", "pci-bridge,id=bridge,chassis_nr=1"]
 
 
+def route_to(port, folder):
+    """The guest reaches that one port of this machine, as 10.0.2.100:4420."""
+    relay = folder / "relay"
+    relay.write_text(f"""exec 2>/dev/null 3<>/dev/tcp/127.0.0.1/{port} 4<&0
+        cat <&3 & cat <&4 >&3 & wait -n; kill $(jobs -p)""")
+    return ["-netdev", "user,id=host,ipv6=off,restrict=on,"
+            f"guestfwd=tcp:10.0.2.100:4420-cmd:bash {relay}",
+            "-device", "virtio-net-pci,netdev=host,romfile="]
+
+
 def plugged(folder):
     """The IDs of the devices, and of the chardevs, that QEMU has from us."""
     with socket.socket(socket.AF_UNIX) as monitor:
@@ -157,9 +167,7 @@ def test_a_guest_uses_a_remote_encrypted_limited_volume(
         start_agent, large_storage, tmp_path, kernel, kind):
     agent, storage = start_agent(*PLUGGING), large_storage
     empty = agent.everything()
-    # There the guest finds this machine's loopback, as 10.0.2.2.
-    network = ["-netdev", "user,id=host,ipv6=off", "-device",
-               "virtio-net-pci,netdev=host,romfile="] * (kind == "nvmf_tcp")
+    network = route_to(agent.port, tmp_path) if kind == "nvmf_tcp" else []
     with boot_alone(Devices(qemu_arguments=pluggable(tmp_path) + network),
                     kernel) as cluster:
         host = Host(cluster, kind)
@@ -169,7 +177,7 @@ def test_a_guest_uses_a_remote_encrypted_limited_volume(
         if network:
             host.run(f"""
                 ip address add 10.0.2.15/24 dev eth1; ip link set eth1 up
-                nvme connect -t tcp -a 10.0.2.2 -s {agent.port} -n {DEVICE} \\
+                nvme connect -t tcp -a 10.0.2.100 -s 4420 -n {DEVICE} \\
                     --keep-alive-tmo=60""")
         disk = host.await_disk(IDS[0])
         make_file_system(host.run, disk)

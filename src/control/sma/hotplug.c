@@ -65,14 +65,16 @@ static int look_for_device(struct job *job, struct qmp *qmp)
 	return qmp_run(qmp, "qom-get", arguments, -1, job->error);
 }
 
-static void forget_connection(struct job *job, struct qmp *qmp)
+/* False while a device that has just gone still holds its chardev. */
+static bool forget_connection(struct job *job, struct qmp *qmp)
 {
-	struct error absent;
+	bool is_nvme = job->kind == &nvme_kind;
+	struct error refusal;
 
-	if (job->kind == &nvme_kind)
-		qmp_run(qmp, "closefd", with_id(job, "fdname"), -1, &absent);
-	else
-		qmp_run(qmp, "chardev-remove", with_id(job, "id"), -1, &absent);
+	return !qmp_run(qmp, is_nvme ? "closefd" : "chardev-remove",
+			with_id(job, is_nvme ? "fdname" : "id"), -1,
+			&refusal) ||
+	       !strstr(refusal.text, "is busy");
 }
 
 /* QEMU's proxy device takes only a socket that is connected already. */
@@ -139,11 +141,10 @@ static int ask_for_removal(struct job *job, struct qmp *qmp)
 	int result =
 		qmp_run(qmp, "device_del", with_id(job, "id"), -1, job->error);
 
-	if (result == -ENODEV) {
-		forget_connection(job, qmp);
+	if (result == -ENODEV && forget_connection(job, qmp))
 		return 0;
-	}
-	if (result && !strstr(job->error->text, "already in the process"))
+	if (result && result != -ENODEV &&
+	    !strstr(job->error->text, "already in the process"))
 		return result;
 	if (now_ns() < job->unplug_deadline)
 		return STEP_AGAIN;
