@@ -84,6 +84,7 @@ silent = [dial(PORT) for _ in range(1500)]
 print("flooded")
 time.sleep(10)"""))
     rig.await_output(job, "flooded")
+    assert "already has 128 handshakes" in "".join(rig.server.complaints())
     still_served(rig)
     rig.finish(job)
 
