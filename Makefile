@@ -31,7 +31,7 @@ test:
 test-long:
 	@tools/install-packages build lab test ceph
 	$(PYTEST) -m long --kernel 6.12
-	$(PYTEST) -m kernel_neutral --kernel 6.1
+	$(PYTEST) -m "not long" --kernel 6.1 -k 6.1
 	$(PYTEST) --kernel debug -k debug --patience 1200 --ignore tests/block
 
 bench-nfs:

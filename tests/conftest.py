@@ -9,13 +9,12 @@ import pytest
 from labkit.cluster import Options, boot
 from rig import Rig
 
-STOCK_KERNELS = ["6.1", "6.12"]
 PASSED = pytest.StashKey()
 
 
 def pytest_addoption(parser):
     parser.addoption("--kernel", action="append",
-                     help="guest kernel, repeatable; default: 6.1 and 6.12")
+                     help="guest kernel, repeatable; default: 6.12")
     parser.addoption("--kfabric", type=lambda text: Path(text).resolve(),
                      help="HPE's kfabric, built for that one kernel")
     parser.addoption("--patience", type=float, default=300,
@@ -24,10 +23,8 @@ def pytest_addoption(parser):
 
 def pytest_generate_tests(metafunc):
     if "kernel" in metafunc.fixturenames:
-        neutral = metafunc.definition.get_closest_marker("kernel_neutral")
-        usual = STOCK_KERNELS[-1:] if neutral else STOCK_KERNELS
         metafunc.parametrize(
-            "kernel", metafunc.config.getoption("kernel") or usual,
+            "kernel", metafunc.config.getoption("kernel") or ["6.12"],
             scope="session")
 
 

@@ -3,7 +3,13 @@
 import shlex
 from collections import Counter
 
+import pytest
+
 VERSIONS = ["3", "4.0", "4.1", "4.2"]
+# The two in between are left to the long tests.
+every_version = pytest.mark.parametrize("version", [
+    "3", pytest.param("4.0", marks=pytest.mark.long),
+    pytest.param("4.1", marks=pytest.mark.long), "4.2"])
 MODULES = {"client": "xprtrdma_kfi", "server": "svcrdma_kfi"}
 MIB = 1 << 20
 FOREVER = "ms=600000"  # in a fault plan: until the next plan

@@ -7,8 +7,6 @@ import pytest
 
 from rig import rogue
 
-pytestmark = pytest.mark.kernel_neutral
-
 CALL = "null_call(1)"
 BAD_HANDSHAKES = {
     "b'GET / HTTP/1.1'": "wrong magic number",

@@ -2,8 +2,6 @@
 
 import pytest
 
-pytestmark = pytest.mark.kernel_neutral
-
 
 def run_case(rig, name):
     """Returns the kernel's log."""

@@ -4,9 +4,7 @@ import re
 
 import pytest
 
-from rig import MIB, VERSIONS, paced
-
-pytestmark = pytest.mark.kernel_neutral
+from rig import MIB, every_version, paced
 
 COUNT = 8
 
@@ -32,7 +30,7 @@ pause("done")"""))
     return [after - before for before, after in zip(*readings)]
 
 
-@pytest.mark.parametrize("version", VERSIONS)
+@every_version
 @pytest.mark.parametrize("action, rma, target", [
     ("read", "write", "written"), ("write", "read", "read")])
 def test_large_io_is_one_rma_and_no_copy(rig, version, action, rma, target):

@@ -2,9 +2,7 @@
 
 import pytest
 
-from rig import VERSIONS, python
-
-every_version = pytest.mark.parametrize("version", VERSIONS)
+from rig import every_version, python
 
 
 def assert_undisturbed(rig):
@@ -20,9 +18,9 @@ def verify_io(rig, seed):
     assert_undisturbed(rig)
 
 
-@pytest.mark.parametrize("order", ["ordered", "reordered"])
+@pytest.mark.parametrize("order", [
+    pytest.param("ordered", marks=pytest.mark.long), "reordered"])
 @every_version
-@pytest.mark.kernel_neutral
 def test_buffered_direct_and_mapped(rig, version, order):
     if order == "reordered":
         rig.reorder()
@@ -34,7 +32,6 @@ def test_buffered_direct_and_mapped(rig, version, order):
         assert bool(held) == (order == "reordered")
 
 
-@pytest.mark.kernel_neutral
 def test_busy_nic(rig):
     """Posts and cancels are refused, in the middle of batches too."""
     rig.mount()
@@ -63,13 +60,11 @@ for length in range({threshold} - 600, {threshold}, 3):
 
 
 @every_version
-@pytest.mark.kernel_neutral
 def test_sizes_across_the_inline_threshold(rig, version):
     rig.mount(version)
     sweep(rig, 17408)
 
 
-@pytest.mark.kernel_neutral
 def test_unequal_terms(rig):
     rig.client.reload("inline_size=4096 credits=1")
     rig.reorder()
@@ -80,7 +75,6 @@ def test_unequal_terms(rig):
 
 
 @pytest.mark.parametrize("version", ["3", "4.2"])
-@pytest.mark.kernel_neutral
 def test_many_in_flight(rig, version):
     rig.reorder()
     rig.mount(version)
@@ -92,7 +86,6 @@ def test_many_in_flight(rig, version):
 
 
 @every_version
-@pytest.mark.kernel_neutral
 def test_large_directory(rig, version):
     names = [f"{number}-" + "n" * (number % 200) for number in range(3000)]
     rig.server(python("""
@@ -138,7 +131,6 @@ def test_acl(rig):
 
 
 @every_version
-@pytest.mark.kernel_neutral
 def test_longest_symlink(rig, version):
     target = "t" * 4095
     rig.mount(version)

@@ -53,6 +53,7 @@ def test_warning_fails_the_run_even_with_a_silent_console(tmp_path):
     assert "does not map exactly one page" in done.stderr
 
 
+@pytest.mark.long
 def test_shell_over_soft_roce():
     done = lab("shell", "--transport", "roce",
                input="grep $PWD /proc/mounts; lsmod | grep ^rpc; exit 3\n")

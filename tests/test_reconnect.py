@@ -2,7 +2,7 @@
 
 import pytest
 
-from rig import VERSIONS, python
+from rig import every_version, python
 
 LOAD = """
 head -c 6000001 /dev/urandom >/tmp/source
@@ -29,8 +29,7 @@ def under_load(rig, disturbance):
     return rig.client.counters() - before
 
 
-@pytest.mark.parametrize("version", VERSIONS)
-@pytest.mark.kernel_neutral
+@every_version
 def test_disconnects(rig, version):
     def disconnect_often():
         for _ in range(8):
@@ -43,7 +42,6 @@ def test_disconnects(rig, version):
 
 
 @pytest.mark.parametrize("version", ["3", "4.2"])
-@pytest.mark.kernel_neutral
 def test_nfsd_restart(rig, version):
     rig.mount(version)
     moved = under_load(
@@ -51,7 +49,6 @@ def test_nfsd_restart(rig, version):
     assert moved["connections_opened"] >= 1
 
 
-@pytest.mark.kernel_neutral
 def test_link_down_and_up(rig):
     def outage():
         before = rig.client.counters()

@@ -10,8 +10,6 @@ from programs import released
 from test_guests import FIO, SOFT_ROCE, Pair
 
 OFI = f"ofi://192.0.2.1/{NQN}"
-pytestmark = pytest.mark.kernel_neutral
-
 
 @pytest.fixture
 def pair(rig, guests):

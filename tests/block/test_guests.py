@@ -14,8 +14,6 @@ FIO = ("fio --name=job --ioengine=libaio --direct=1 --verify=crc32c"
        " --verify_fatal=1 --verify_state_save=0 --minimal")
 SOFT_ROCE = "modprobe rdma_rxe; rdma link add rxe0 type rxe netdev eth0"
 
-pytestmark = pytest.mark.kernel_neutral
-
 
 class Pair:
     def __init__(self, rig, transport):
