@@ -32,6 +32,7 @@ def test_buffered_direct_and_mapped(rig, version, order):
         assert bool(held) == (order == "reordered")
 
 
+@pytest.mark.long
 def test_busy_nic(rig):
     """Posts and cancels are refused, in the middle of batches too."""
     rig.mount()
@@ -65,6 +66,7 @@ def test_sizes_across_the_inline_threshold(rig, version):
     sweep(rig, 17408)
 
 
+@pytest.mark.long
 def test_unequal_terms(rig):
     rig.client.reload("inline_size=4096 credits=1")
     rig.reorder()
@@ -75,6 +77,7 @@ def test_unequal_terms(rig):
 
 
 @pytest.mark.parametrize("version", ["3", "4.2"])
+@pytest.mark.long
 def test_many_in_flight(rig, version):
     rig.reorder()
     rig.mount(version)

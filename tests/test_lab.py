@@ -37,6 +37,7 @@ exit 7
     assert (share / "copy").read_text() == "from-server\n"
 
 
+@pytest.mark.long
 def test_crash_in_the_server_fails_the_run(tmp_path):
     (tmp_path / "server.sh").write_text("echo c >/proc/sysrq-trigger")
     done = run(tmp_path, "sleep 300", "--server", "server.sh",
@@ -46,6 +47,7 @@ def test_crash_in_the_server_fails_the_run(tmp_path):
     assert "sysrq triggered crash" in done.stderr
 
 
+@pytest.mark.long
 def test_warning_fails_the_run_even_with_a_silent_console(tmp_path):
     done = run(tmp_path, "dmesg -n 1; modprobe kfi_contract; echo"
                " multi_page_element >/sys/module/kfi_contract/parameters/run")

@@ -49,6 +49,7 @@ def test_nfsd_restart(rig, version):
     assert moved["connections_opened"] >= 1
 
 
+@pytest.mark.long
 def test_link_down_and_up(rig):
     def outage():
         before = rig.client.counters()

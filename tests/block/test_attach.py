@@ -11,6 +11,7 @@ from test_guests import FIO, SOFT_ROCE, Pair
 
 OFI = f"ofi://192.0.2.1/{NQN}"
 
+
 @pytest.fixture
 def pair(rig, guests):
     """Sanitizers would make polling too slow under emulation."""
