@@ -3,19 +3,27 @@
 KDIR ?= /lib/modules/$(shell uname -r)/build
 KFABRIC_DIR ?=
 MODULES_OUT ?= build/modules
+BUILD ?= build
+PREFIX ?= /usr/local
+DESTDIR ?=
+MESON_OPTIONS ?=
 
 PYTHON := /usr/bin/python3
 PYTEST := $(PYTHON) -m pytest
 
-.PHONY: all programs modules demo test test-long bench-nfs bench-block lint clean
+.PHONY: all programs install modules demo test test-long bench-nfs bench-block lint clean
 
 # Naming a kernel or a kfabric asks for the modules as well.
 all: programs $(if $(KFABRIC_DIR)$(filter-out file,$(origin KDIR)),modules)
 
 programs:
 	@! command -v dpkg-query >/dev/null || tools/install-packages build
-	@test -f build/build.ninja || meson setup build
-	@ninja -C build
+	@test -f "$(BUILD)/build.ninja" || meson setup "$(BUILD)" $(MESON_OPTIONS)
+	@ninja -C "$(BUILD)"
+
+install: programs
+	@meson configure "$(BUILD)" --prefix "$(PREFIX)" $(MESON_OPTIONS)
+	@DESTDIR="$(abspath $(DESTDIR))" meson install -C "$(BUILD)"
 
 modules:
 	+@tools/build-modules "$(KDIR)" "$(MODULES_OUT)" "$(KFABRIC_DIR)"
