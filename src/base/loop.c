@@ -24,6 +24,7 @@ struct loop {
 	struct epoll_event events[EVENTS_PER_ROUND];
 	int event_count;
 	struct task_list deferred;
+	struct task round_end;
 
 	struct io_uring ring;
 	struct watch ring_watch;
@@ -73,14 +74,14 @@ void loop_undefer(struct loop *loop, struct task *task)
 
 static void run_deferred(struct loop *loop)
 {
-	struct task end = {}, *task;
+	struct task *end = &loop->round_end, *task;
 
 	/* What is deferred behind the marker waits for the next round. */
-	enqueue(&loop->deferred, &end);
-	while (end.queued) {
+	enqueue(&loop->deferred, end);
+	while (end->queued) {
 		task = TAILQ_FIRST(&loop->deferred);
 		dequeue(&loop->deferred, task);
-		if (task != &end)
+		if (task != end)
 			task->run(task);
 	}
 }

@@ -41,8 +41,11 @@ static char *buffer_of(const struct ublk_io *io)
 static void hand_back(struct ublk_io *io, unsigned int operation, int result)
 {
 	struct io_uring_sqe *sqe = io_uring_get_sqe(&io->queue->ring);
-	struct ublksrv_io_cmd command = { 0, tag_of(io), result,
-					  (uintptr_t)buffer_of(io) };
+	struct ublksrv_io_cmd command = {
+		.tag = tag_of(io),
+		.result = result,
+		.addr = (uintptr_t)buffer_of(io),
+	};
 
 	io_uring_prep_rw(IORING_OP_URING_CMD, sqe, io->queue->fd, NULL, 0, 0);
 	sqe->cmd_op =
