@@ -11,7 +11,7 @@ MESON_OPTIONS ?=
 PYTHON := /usr/bin/python3
 PYTEST := $(PYTHON) -m pytest
 
-.PHONY: all programs install modules demo test test-long bench-nfs bench-block lint clean
+.PHONY: all programs install modules image demo test test-long bench-nfs bench-block lint clean
 
 # Naming a kernel or a kfabric asks for the modules as well.
 all: programs $(if $(KFABRIC_DIR)$(filter-out file,$(origin KDIR)),modules)
@@ -28,6 +28,10 @@ install: programs
 modules:
 	+@tools/build-modules "$(KDIR)" "$(MODULES_OUT)" "$(KFABRIC_DIR)"
 
+image:
+	@! command -v dpkg-query >/dev/null || tools/install-packages image
+	@packaging/image/build "$(or $(IMAGE),build/slingstone-image.tar)"
+
 demo:
 	@tools/install-packages lab
 	@lab/lab run --client lab/demo.sh
@@ -37,7 +41,7 @@ test:
 	$(PYTEST) -m "not long"
 
 test-long:
-	@tools/install-packages build lab test ceph
+	@tools/install-packages build lab test ceph image containers
 	$(PYTEST) -m long --kernel 6.12
 	$(PYTEST) -m "not long" --kernel 6.1 -k 6.1
 	$(PYTEST) --kernel debug -k debug --patience 1200 --ignore tests/block
