@@ -55,12 +55,13 @@ class Guests:
         self.stack = contextlib.ExitStack()
         self.rig = self.kernel = None
 
-    def running(self, kernel, outages=False, cpus=2):
+    def running(self, kernel, outages=False, cpus=2, two_nics=False):
         if self.kernel != kernel or outages:
             self.stack.close()
             self.rig = Rig(self.stack.enter_context(boot(Options(
                 kernel, kfabric=self.kfabric, share=self.share, cpus=cpus,
-                window=self.window, outages=outages))), self.patience)
+                window=self.window, outages=outages, two_nics=two_nics))),
+                self.patience)
             self.kernel = kernel
         return self.rig
 
@@ -111,3 +112,10 @@ def own_rig(request, guests, kernel):
 def wide_rig(request, guests, kernel):
     """The same, with four CPUs each."""
     yield from lend(request, guests, guests.running(kernel, True, 4), False)
+
+
+@pytest.fixture
+def twin_rig(request, guests, kernel):
+    """The same again, with two NICs on one subnet, each near two CPUs."""
+    yield from lend(request, guests, guests.running(kernel, True, 4, True),
+                    False)

@@ -81,13 +81,13 @@ GUARDS = {
     "only_echoes_count": guard(
         "test_only_echoes_keep_a_silent_peer_alive", "link/transmit.c",
         "trace_kfl_complete(op, event->err);",
-        "set_bit(KFL_CONN_HEARD, &conn->flags);"),
+        "kfl_end_silence(conn);"),
     "link_answers_echoes": guard(
         "test_echoes_need_no_credit_or_thread", "link/receive.c",
         "kfl_send_echo(conn, KFW_ECHO_REPLY);", ""),
     "idle_link_is_silent": guard(
         "test_idle_link_is_silent", "link/watchdog.c",
-        "atomic_read(&conn->waiters) && ", ""),
+        "atomic_read(&conn->waiters) && !kfl_conn", "!kfl_conn"),
     "attempts_are_short": guard(
         "test_connect_attempt_is_short", "link/handshake.c",
         "jiffies + KFL_ATTEMPT_TIME", "jiffies + 600 * HZ"),
@@ -99,8 +99,8 @@ GUARDS = {
         "svc_xprt_set_local(&conn->xprt, local, svc_addr_len(local));", ""),
     "endpoint_is_kept": guard(
         "test_endpoint_outlives_a_reconnect", "link/dialer.c",
-        "if (IS_ERR(lane))", "if (lane)"),
+        "\tkfl_dialer_keep(dialer, lane);", "(void)kfl_dialer_keep;"),
     "allowed_cpus": guard(
         "test_we_are_a_guest_on_the_nic", "link/lane.c",
-        ".signaling_vector = cpu", ".signaling_vector = lane->index"),
+        "vector = lane->cpu", "vector = lane->index"),
 }

@@ -1,9 +1,10 @@
 """What tests do to a pair of guests."""
 
 import shlex
-from collections import Counter
 
 import pytest
+
+from nfskit import costs
 
 VERSIONS = ["3", "4.0", "4.1", "4.2"]
 # The two in between are left to the long tests.
@@ -49,10 +50,7 @@ class Side:
         self(f"until {condition}; do sleep 0.1; done")
 
     def counters(self):
-        """The transport's, and with a soft_ prefix the provider's."""
-        words = self("cat /proc/fs/rpcrdma_kfi;"
-                     "sed s/^/soft_/ /proc/fs/kfi_soft").split()
-        return Counter(dict(zip(words[::2], map(int, words[1::2]))))
+        return costs.counters(self)
 
     def table(self, name):
         """The transport's connections or nics, a dictionary for each line."""

@@ -97,12 +97,14 @@ for control in [dial(PORT) for _ in range(100)]:
 def test_other_link_version_is_told_ours(rig):
     rig.client(rogue("""
 control = dial(PORT)
-control.sendall(encode(terms(ROGUE_CLIENT, lowest=2, highest=3)))
+control.sendall(encode(terms(ROGUE_CLIENT, lowest=3, highest=4)))
 answer = read_handshake(control)
-assert (answer["verdict"], answer["lowest"], answer["highest"]) == (1, 1, 1)
+assert (answer["verdict"], answer["lowest"], answer["highest"]) == (1, 1, 2)
 await_close(control)
-connect(highest=3).ping()"""))
-    assert "link versions 2 to 3, and we 1" in one_complaint(rig.server)
+link = connect(highest=3)
+link.ping()
+assert (link.theirs["highest"], link.theirs["length"]) == (1, 60)"""))
+    assert "versions 3 to 4, and we 1 to 2" in one_complaint(rig.server)
 
 
 @pytest.mark.parametrize("claim, secret, cause", [

@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from rig import MIB, every_version, paced
+from nfskit import costs
+from rig import FOREVER, MIB, TRACING, every_version, paced
 
 COUNT = 8
 
@@ -58,6 +59,93 @@ def test_16k_travels_inline(rig, version, action):
     assert server["soft_rma_reads"] == server["soft_rma_writes"] == 0
 
 
+def check_cost(rig, name, reads, writes, copies):
+    """How many of each for one operation. A READDIR's reply may fit inline."""
+    rpc = costs.RPCS[name]
+    cost = costs.measure(rig.client, rig.server, rpc)
+    count = cost.operations
+    assert count >= 2
+    assert cost.messages == 2 * cost.mount["rpcs"]
+    assert cost.both("soft_regions_opened") == 0
+    assert cost.both("soft_rma_reads") == reads * count
+    if name == "READDIR":
+        assert 0 < cost.both("soft_rma_writes") <= count
+        payload = cost.both("soft_rma_write_bytes")
+        slack = 17 * 1024
+    else:
+        assert cost.both("soft_rma_writes") == writes * count
+        payload, slack = rpc.payload * count, 0
+    for side, times in zip((cost.client, cost.server), copies):
+        assert (0 <= side["bytes_copied"] - times * payload
+                < 1024 * cost.mount["rpcs"] + slack * count)
+
+
+def test_cost_of_each_rpc(rig):
+    costs.prepare(rig.server)
+    check_cost(rig, "GETATTR", 0, 0, (0, 0))
+    check_cost(rig, "16 KiB READ", 0, 0, (1, 1))
+    check_cost(rig, "16 KiB WRITE", 0, 0, (1, 1))
+    check_cost(rig, "READDIR", 0, 1, (1, 1))
+    check_cost(rig, "1 MiB READ", 0, 1, (0, 0))
+    check_cost(rig, "1 MiB WRITE", 1, 0, (0, 0))
+
+
+@pytest.mark.long
+def test_cost_with_kerberos(own_rig):
+    rig = own_rig
+    rig.server("lab-kerberos")
+    rig.client("lab-kerberos")
+    costs.prepare(rig.server)
+    for security in "krb5i", "krb5p":
+        check_cost(rig, f"256 KiB READ, {security}", 0, 1, (1, 1))
+        check_cost(rig, f"256 KiB WRITE, {security}", 1, 0, (1, 0))
+
+
+@pytest.mark.long
+def test_the_completion_handler_wakes_the_owner_itself(rig):
+    rig.mount("3")
+    for side in rig.sides:
+        side(f"mount -t tracefs none {TRACING}; cd {TRACING}; echo >trace;"
+             "echo 1 | tee events/{rpcrdma_kfi,sched/sched_waking}/enable"
+             " events/workqueue/workqueue_execute_start/enable")
+    rig.client("stat -f" + " /mnt" * 20)
+    for side, event, owner in ((rig.client, "kfc_reply", "stat"),
+                               (rig.server, "kfs_call", "nfsd")):
+        trace = side(f"echo 0 >{TRACING}/events/enable; cat {TRACING}/trace;"
+                     f"umount {TRACING}")
+        threads, woken = {}, 0
+        for pid, what in re.findall(r"-(\d+) +\[.*?: (.*)", trace):
+            if what.startswith("workqueue_execute_start"):
+                threads[pid] = "handler" if "soft_cq_work" in what else ""
+            elif what.startswith(event):
+                assert threads[pid]
+                threads[pid] = "received"
+            elif threads.get(pid) == "received" and f"comm={owner} " in what:
+                threads[pid] = "handler"
+                woken += 1
+        # An owner that has not yet gone to sleep needs no waking.
+        assert woken >= 10, trace
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("command", [
+    "of=/dev/null if=/mnt/file iflag=direct",
+    "if=/dev/zero of=/mnt/file oflag=direct"], ids=["read", "write"])
+def test_no_nfsd_thread_waits_for_the_fabric(rig, command):
+    """With one thread, which would then answer nothing."""
+    rig.server("head -c 4M /dev/urandom >/export/file; rpc.nfsd 1")
+    rig.server.reloaded = True
+    rig.mount("3")
+    before = rig.server.counters()
+    rig.server.inject(f"slow,min_bytes={MIB},{FOREVER}")
+    job = rig.client.start(f"dd {command} bs=1M count=1 conv=notrunc")
+    rig.server.await_more("soft_fault_slow", before)
+    rig.client("stat -f /mnt")
+    assert job.status is None
+    rig.server.inject("none")
+    rig.finish(job)
+
+
 def test_control_socket_carries_only_the_handshake(rig):
     """By TCP's own count, not ours."""
     rig.mount()
@@ -66,7 +154,7 @@ def test_control_socket_carries_only_the_handshake(rig):
     sockets = rig.client("ss -Htin state established"
                          " '( dport = 20049 or dport = 2049 )'")
     assert re.findall(r":(20049|2049)\b", sockets) == ["20049"]
-    assert re.findall(r"bytes_(?:sent|received):(\d+)", sockets) == ["60"] * 2
+    assert re.findall(r"bytes_(?:sent|received):(\d+)", sockets) == ["64"] * 2
 
 
 def test_mountstats_understands_us(rig):

@@ -127,6 +127,7 @@ static void kfc_finish_with(struct kfc_call *call, const struct xdr_buf *body)
 	}
 	if (rqst) {
 		trace_kfc_complete(call->conn, &call->reply);
+		kfl_count_rpc(call->conn, rqst->rq_rtt);
 		len = kfc_fill(call, rqst, body);
 	}
 	/* First, so that the task that we wake finds the credit free. */

@@ -15,6 +15,16 @@
 #define COMPAT_SECURE_PORT_OP(op)
 #endif
 
+/* Where nfsd's limit counts every connection, time takes none off the count. */
+static inline int compat_unproven_connections(const struct svc_serv *serv)
+{
+#ifdef HAVE_PEER_VALID
+	return READ_ONCE(serv->sv_tmpcnt);
+#else
+	return 0;
+#endif
+}
+
 /* For a call that takes none of the thread's pages: the reply may have all. */
 static inline void compat_reset_reply_pages(struct svc_rqst *rqstp)
 {

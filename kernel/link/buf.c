@@ -4,7 +4,6 @@
  * that the data path needs no contiguous memory and rarely the page allocator.
  */
 
-#include <linux/mempool.h>
 #include <linux/mm.h>
 #include <linux/slab.h>
 
@@ -18,7 +17,13 @@
 #define KFL_POOL_FLOOR (KFL_MAX_PAGES + 63)
 #define KFL_POOL_CEILING (SZ_16M >> PAGE_SHIFT)
 
-static mempool_t *kfl_vectors;
+/* More than a page, so allocating one for a post would need contiguous memory. */
+struct kfl_long_vector {
+	struct mutex mutex; /* a post may sleep, and move to another CPU */
+	struct bio_vec vec[KFL_MAX_PAGES];
+};
+
+static struct kfl_long_vector __percpu *kfl_long_vectors;
 
 int kfl_pool_init(struct kfl_pool *pool, int node)
 {
@@ -163,8 +168,14 @@ void kfl_vector_map(struct kfl_vector *vector, const struct kfl_buf *buf)
 
 	vector->count = kfl_pages_spanned(buf);
 	vector->vec = vector->few;
-	if (vector->count > ARRAY_SIZE(vector->few))
-		vector->vec = mempool_alloc(kfl_vectors, GFP_NOIO);
+	vector->held = NULL;
+	if (vector->count > ARRAY_SIZE(vector->few)) {
+		struct kfl_long_vector *own = raw_cpu_ptr(kfl_long_vectors);
+
+		mutex_lock(&own->mutex);
+		vector->held = &own->mutex;
+		vector->vec = own->vec;
+	}
 
 	for (i = 0; i < vector->count; i++, offset = 0) {
 		vector->vec[i].bv_page = buf->pages[i];
@@ -176,18 +187,23 @@ void kfl_vector_map(struct kfl_vector *vector, const struct kfl_buf *buf)
 
 void kfl_vector_unmap(struct kfl_vector *vector)
 {
-	if (vector->vec != vector->few)
-		mempool_free(vector->vec, kfl_vectors);
+	if (vector->held)
+		mutex_unlock(vector->held);
 }
 
 int kfl_vectors_init(void)
 {
-	kfl_vectors = mempool_create_kmalloc_pool(
-		KFL_MAX_LANES, KFL_MAX_PAGES * sizeof(struct bio_vec));
-	return kfl_vectors ? 0 : -ENOMEM;
+	int cpu;
+
+	kfl_long_vectors = alloc_percpu(struct kfl_long_vector);
+	if (!kfl_long_vectors)
+		return -ENOMEM;
+	for_each_possible_cpu(cpu)
+		mutex_init(&per_cpu_ptr(kfl_long_vectors, cpu)->mutex);
+	return 0;
 }
 
 void kfl_vectors_exit(void)
 {
-	mempool_destroy(kfl_vectors);
+	free_percpu(kfl_long_vectors);
 }

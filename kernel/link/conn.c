@@ -64,15 +64,17 @@ struct kfl_conn *kfl_conn_find(u32 id, u64 secret)
 	return conn;
 }
 
-/* Takes a reference to the first connection after *id. */
-static struct kfl_conn *kfl_conn_next(unsigned long *id)
+/* Takes a reference to the first connection after *id that is wanted, if given. */
+struct kfl_conn *kfl_conn_next(unsigned long *id,
+			       bool (*wanted)(const struct kfl_conn *conn))
 {
 	struct kfl_conn *conn;
 
 	rcu_read_lock();
 	do {
 		conn = xa_find_after(&kfl_conns, id, ULONG_MAX, XA_PRESENT);
-	} while (conn && !kref_get_unless_zero(&conn->ref));
+	} while (conn && ((wanted && !wanted(conn)) ||
+			  !kref_get_unless_zero(&conn->ref)));
 	rcu_read_unlock();
 	return conn;
 }
@@ -82,7 +84,7 @@ void kfl_conns_leave(const struct kfl_nic *nic)
 	struct kfl_conn *conn;
 	unsigned long id = 0;
 
-	while ((conn = kfl_conn_next(&id))) {
+	while ((conn = kfl_conn_next(&id, NULL))) {
 		if (conn->lane->nic == nic)
 			kfl_conn_fail(conn, "our NIC's address has changed");
 		kfl_conn_put(conn);
@@ -94,7 +96,7 @@ int kfl_show_conns(struct seq_file *file, void *unused)
 	struct kfl_conn *conn;
 	unsigned long id = 0;
 
-	while ((conn = kfl_conn_next(&id))) {
+	while ((conn = kfl_conn_next(&id, NULL))) {
 		kfl_show_conn(file, conn);
 		kfl_conn_put(conn);
 	}
@@ -102,11 +104,10 @@ int kfl_show_conns(struct seq_file *file, void *unused)
 }
 
 /* Never sleeps: the caller's own reference outlasts the one dropped here. */
-void kfl_conn_defer(struct kfl_conn *conn, struct delayed_work *work,
-		    unsigned long delay)
+void kfl_retry_later(struct kfl_conn *conn, unsigned long delay)
 {
 	kfl_conn_get(conn);
-	if (!queue_delayed_work(kfl_wq, work, delay))
+	if (!queue_delayed_work(kfl_wq, &conn->retry_work, delay))
 		kref_put(&conn->ref, kfl_conn_free);
 }
 
@@ -115,6 +116,7 @@ void kfl_note_refusal(struct kfl_conn *conn, ssize_t err, u32 len,
 		      unsigned long *since)
 {
 	kfl_count(busy_retries, 1);
+	atomic64_inc(&conn->retries);
 	if (err != -ENOMEM)
 		return;
 	if (!*since) {
@@ -154,8 +156,6 @@ static void kfl_conn_teardown(struct work_struct *work)
 
 	kfl_transmits_flush(conn);
 	kfl_segments_advance(conn);
-	if (cancel_delayed_work(&conn->watchdog))
-		kfl_conn_put(conn);
 	if (user) {
 		kfl_count(connections_closed, 1);
 		conn->ops->down(user, conn);
@@ -261,7 +261,6 @@ static void kfl_conn_init(struct kfl_conn *conn)
 	INIT_WORK(&conn->teardown_work, kfl_conn_teardown);
 	init_completion(&conn->torn_down);
 	INIT_DELAYED_WORK(&conn->retry_work, kfl_conn_retry);
-	INIT_DELAYED_WORK(&conn->watchdog, kfl_watchdog);
 	mutex_init(&conn->deliver_mutex);
 	mutex_init(&conn->segment_mutex);
 	INIT_LIST_HEAD(&conn->segments);
@@ -274,7 +273,7 @@ static void kfl_conn_init(struct kfl_conn *conn)
 	 * earlier connection or boot has nothing to hit.
 	 */
 	conn->ours = (struct kfw_handshake){
-		.lowest_version = KFW_LINK_VERSION,
+		.lowest_version = KFW_OLDEST_VERSION,
 		.highest_version = KFW_LINK_VERSION,
 		.vni = kfl_config.vni,
 		.secret = get_random_u64(),

@@ -75,14 +75,13 @@ int kfl_control_send(struct kfl_conn *conn, unsigned long deadline)
 {
 	struct msghdr msg = { .msg_flags = MSG_NOSIGNAL };
 	u8 bytes[KFW_HANDSHAKE_SIZE];
-	struct kvec all = { bytes, sizeof(bytes) };
+	struct kvec all = { bytes, kfw_encode_handshake(bytes, &conn->ours) };
 	int sent;
 
-	kfw_encode_handshake(bytes, &conn->ours);
 	conn->control->sk->sk_sndtimeo = kfl_time_left(deadline);
-	sent = kernel_sendmsg(conn->control, &msg, &all, 1, sizeof(bytes));
+	sent = kernel_sendmsg(conn->control, &msg, &all, 1, all.iov_len);
 	kfl_count(control_bytes_sent, max(sent, 0));
-	return sent == sizeof(bytes) ? 0 : -ECONNRESET;
+	return sent == all.iov_len ? 0 : -ECONNRESET;
 }
 
 /* Returns how much arrived before the deadline or the end, or an error. */

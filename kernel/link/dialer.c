@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
  * Dialers. Each keeps its lane from one connection to the next, so that
- * reconnecting opens nothing, unless the lane's NIC has to close.
+ * reconnecting opens nothing, unless the lane's NIC has to close or another is
+ * due. The client chooses the rail at both ends: consecutive dialers take
+ * consecutive ones, and a failure moves only the dialer that met it.
  */
 
 #include <linux/module.h>
+#include <linux/once.h>
 #include <linux/random.h>
 
 #include "link/internal.h"
@@ -15,11 +18,20 @@ static LIST_HEAD(kfl_dialers); /* those that have a lane */
 void kfl_dialer_init(struct kfl_dialer *dialer, struct net *net,
 		     const struct kfl_ops *ops, void *user)
 {
+	static atomic_t count;
+	static u32
+		first; /* random, so that single mounts spread over a server */
+	u32 rail;
+
+	get_random_once(&first, sizeof(first));
+	rail = first + atomic_inc_return(&count);
 	*dialer = (struct kfl_dialer){
 		.net = net,
 		.ops = ops,
 		.user = user,
 		.lineage = get_random_u64(),
+		.own_rail = rail,
+		.peer_rail = rail,
 	};
 }
 EXPORT_SYMBOL_GPL(kfl_dialer_init);
@@ -52,9 +64,20 @@ void kfl_dialers_leave(const struct kfl_nic *nic)
 	spin_unlock(&kfl_dialers_lock);
 }
 
-/* Returns a reference. A dialer makes one attempt at a time. */
-struct kfl_lane *kfl_dialer_lane(struct kfl_dialer *dialer,
-				 const struct sockaddr_storage *local)
+/*
+ * IP works and the fabric does not, and nothing says at which end. One step at
+ * both ends avoids any single lost NIC; past that, chance finds a good pair.
+ */
+void kfl_dialer_move(struct kfl_dialer *dialer)
+{
+	bool first = !dialer->moves++;
+
+	dialer->own_rail += first ? 1 : get_random_u32();
+	dialer->peer_rail += first ? 1 : get_random_u32();
+}
+
+/* Returns a reference, or NULL. */
+static struct kfl_lane *kfl_dialer_kept_lane(struct kfl_dialer *dialer)
 {
 	struct kfl_lane *lane;
 
@@ -63,16 +86,35 @@ struct kfl_lane *kfl_dialer_lane(struct kfl_dialer *dialer,
 	if (lane)
 		kfl_lane_hold(lane);
 	spin_unlock(&kfl_dialers_lock);
-	if (lane)
-		return lane;
+	return lane;
+}
 
-	lane = kfl_lane_get(local, false);
-	if (IS_ERR(lane))
-		return lane;
+static void kfl_dialer_keep(struct kfl_dialer *dialer, struct kfl_lane *lane)
+{
 	kfl_lane_hold(lane);
 	spin_lock(&kfl_dialers_lock);
+	if (dialer->lane)
+		kfl_dialer_drop_lane(dialer);
 	dialer->lane = lane;
 	list_add(&dialer->entry, &kfl_dialers);
 	spin_unlock(&kfl_dialers_lock);
+}
+
+/* Returns a reference. A dialer makes one attempt at a time. */
+struct kfl_lane *kfl_dialer_lane(struct kfl_dialer *dialer,
+				 const struct sockaddr_storage *local)
+{
+	struct kfl_lane *kept = kfl_dialer_kept_lane(dialer), *lane;
+	char other[KFL_NAME_SIZE];
+
+	if (kept &&
+	    !kfl_rail_choose(kfl_nic_name(kept->nic), dialer->own_rail, other))
+		return kept;
+
+	lane = kfl_lane_get(local, &dialer->own_rail, false);
+	if (IS_ERR(lane))
+		return kept ?: lane;
+	kfl_dialer_keep(dialer, lane);
+	kfl_lane_put(kept);
 	return lane;
 }

@@ -96,9 +96,10 @@ static bool kfl_await_hello(struct kfl_conn *conn, unsigned long deadline)
 
 static void kfl_log_other_version(struct kfl_conn *conn)
 {
-	kfl_conn_fail(conn, "the peer speaks link versions %u to %u, and we %u",
+	kfl_conn_fail(conn,
+		      "the peer speaks link versions %u to %u, and we %u to %u",
 		      conn->theirs.lowest_version, conn->theirs.highest_version,
-		      KFW_LINK_VERSION);
+		      KFW_OLDEST_VERSION, KFW_LINK_VERSION);
 }
 
 static void kfl_log_other_vni(struct kfl_conn *conn)
@@ -134,6 +135,7 @@ bool kfl_answer(struct kfl_conn *conn)
 	unsigned long deadline = jiffies + KFL_HANDSHAKE_TIME;
 	int err = kfl_control_receive(conn, deadline);
 	struct kfl_lane *lane;
+	bool has_rail;
 
 	if (err == -EPROTONOSUPPORT) {
 		kfl_refuse(conn, KFW_REFUSED_VERSION, deadline);
@@ -141,6 +143,7 @@ bool kfl_answer(struct kfl_conn *conn)
 	}
 	if (err)
 		return false;
+	conn->ours.highest_version = conn->theirs.version;
 	if (conn->theirs.verdict != KFW_ACCEPTED) {
 		kfl_conn_reject(conn, "handshake", "an offer with a verdict");
 		return false;
@@ -150,7 +153,9 @@ bool kfl_answer(struct kfl_conn *conn)
 		kfl_log_other_vni(conn);
 		return false;
 	}
-	lane = kfl_lane_get(&conn->terms.local, true);
+	has_rail = conn->theirs.version >= KFW_RAIL_VERSION;
+	lane = kfl_lane_get(&conn->terms.local,
+			    has_rail ? &conn->theirs.rail : NULL, true);
 	if (IS_ERR(lane)) {
 		kfl_refuse(conn, KFW_REFUSED_NO_FABRIC, deadline);
 		kfl_log_no_fabric(conn, PTR_ERR(lane));
@@ -210,6 +215,7 @@ static int kfl_offer(struct kfl_dialer *dialer, struct kfl_conn *conn,
 		return kfl_is_not_ready(PTR_ERR(lane)) ? -EHOSTUNREACH :
 							 -ENETDOWN;
 	}
+	conn->ours.rail = dialer->peer_rail;
 	conn->ours.lineage = dialer->lineage;
 	conn->terms.lineage = dialer->lineage;
 
@@ -249,8 +255,12 @@ static struct kfl_conn *kfl_dial(struct kfl_dialer *dialer,
 		return ERR_PTR(-ECONNABORTED);
 
 	err = kfl_offer(dialer, conn, deadline);
-	if (!err)
+	if (!err) {
+		dialer->moves = 0;
 		return conn;
+	}
+	if (err == -EHOSTUNREACH || err == -ECONNREFUSED || err == -ENETDOWN)
+		kfl_dialer_move(dialer);
 	/* IP works, so our NIC's address may have changed. */
 	kfl_nics_suspect();
 	kfl_conn_end(conn);

@@ -7,7 +7,7 @@
  * lane. Every post holds its connection, and every connection its lane's NIC.
  *
  * Lock order: the NIC list's mutex, lane->mutex, conn->deliver_mutex,
- * conn->segment_mutex, then conn->lock or the pool's lock.
+ * conn->segment_mutex, a long vector's mutex, then any one spinlock.
  */
 #ifndef KFL_INTERNAL_H
 #define KFL_INTERNAL_H
@@ -31,6 +31,7 @@
 #define KFL_SEGMENT_BUDGET 2048
 #define KFL_MAX_HANDSHAKES 256
 #define KFL_MAX_NICS 16
+#define KFL_NAME_SIZE 16
 
 #define KFL_LANE_TRANSMITS 2048
 #define KFL_RX_QUEUE_SIZE 2048 /* the most that kfi_cxi allows */
@@ -65,7 +66,7 @@ struct kfl_event {
 /* Only the lane's completion handler writes these. */
 struct kfl_traffic {
 	u64 messages_sent, messages_received, bulk_bytes_out, bulk_bytes_in;
-	u64 failed_transmits;
+	u64 inline_bytes_out, inline_bytes_in, failed_transmits;
 };
 
 #define kfl_count_traffic(conn, name, n)               \
@@ -82,6 +83,7 @@ struct kfl_nic {
 	bool serves; /* stays open, unused, for as long as anything listens */
 	bool retired; /* its address has changed */
 	struct kcxi_addr address;
+	struct cpumask cpus; /* that its lanes run on */
 	struct kfi_info *info;
 	struct kfid_fabric *fabric;
 	struct kfid_domain *domain;
@@ -114,6 +116,7 @@ struct kfl_inbox {
 struct kfl_lane {
 	struct kfl_nic *nic;
 	unsigned int index;
+	int cpu;
 	struct kfid_cq *cq;
 	struct kfid_ep *tx, *rx;
 	atomic_t transmits, active_conns;
@@ -130,7 +133,6 @@ struct kfl_lane {
 
 enum {
 	KFL_CONN_DEAD,
-	KFL_CONN_HEARD, /* from the peer, since the watchdog last looked */
 	KFL_CONN_OWES_DOORBELL,
 };
 
@@ -154,11 +156,13 @@ struct kfl_conn {
 
 	struct work_struct teardown_work;
 	struct completion torn_down;
-	/* Each holds a reference while it is queued. */
-	struct delayed_work retry_work, watchdog;
+	struct delayed_work retry_work; /* holds a reference while queued */
 	atomic_t waiters;
 	atomic_t transmits; /* submitted and not yet ended */
-	unsigned int silent_seconds; /* the watchdog's own */
+	atomic64_t rpcs, rpc_us, retries;
+	unsigned long silent_since; /* jiffies; or since the waiting began */
+	unsigned long counted_since; /* these two are the watchdog's own */
+	unsigned int silent_seconds;
 
 	struct mutex deliver_mutex; /* user, and callbacks that take it */
 	void *user; /* NULL before the start and after the end */
@@ -177,6 +181,7 @@ struct kfl_conn {
 struct kfl_vector {
 	struct bio_vec *vec;
 	size_t count;
+	struct mutex *held;
 	struct bio_vec few[6];
 };
 
@@ -194,6 +199,11 @@ static inline const char *kfl_nic_name(const struct kfl_nic *nic)
 static inline bool kfl_is_transient(ssize_t err)
 {
 	return err == -EAGAIN || err == -ENOMEM;
+}
+
+static inline void kfl_end_silence(struct kfl_conn *conn)
+{
+	WRITE_ONCE(conn->silent_since, jiffies);
 }
 
 static inline long kfl_time_left(unsigned long deadline)
@@ -223,7 +233,14 @@ void kfl_vector_unmap(struct kfl_vector *vector);
 /* discover.c */
 struct kfi_info *kfl_describe(const char *node);
 bool kfl_is_allowed(const struct kfi_info *info);
-struct kfi_info *kfl_discover(const struct sockaddr_storage *local);
+struct kfi_info *kfl_describe_owner(__be32 ip);
+struct kfi_info *kfl_discover(const struct sockaddr_storage *local,
+			      const u32 *rail);
+
+/* rail.c */
+void kfl_rails_survey(void);
+bool kfl_rail_choose(const char *home, u32 number, char name[KFL_NAME_SIZE]);
+void kfl_rail_cpus(const char *name, struct cpumask *cpus);
 
 /* reserve.c */
 int kfl_reserve_domain(struct kfl_nic *nic);
@@ -233,7 +250,7 @@ void kfl_nics_claim(void);
 void kfl_nics_release(void);
 void kfl_nics_suspect(void);
 struct kfl_lane *kfl_lane_get(const struct sockaddr_storage *local,
-			      bool serving);
+			      const u32 *rail, bool serving);
 void kfl_lane_hold(struct kfl_lane *lane);
 void kfl_lane_put(struct kfl_lane *lane);
 void kfl_nics_count_listeners(int change);
@@ -254,8 +271,9 @@ struct kfl_conn *kfl_conn_new(struct socket *control,
 			      const struct kfl_ops *ops);
 int kfl_conn_join_lane(struct kfl_conn *conn, struct kfl_lane *lane);
 struct kfl_conn *kfl_conn_find(u32 id, u64 secret);
-void kfl_conn_defer(struct kfl_conn *conn, struct delayed_work *work,
-		    unsigned long delay);
+struct kfl_conn *kfl_conn_next(unsigned long *id,
+			       bool (*wanted)(const struct kfl_conn *conn));
+void kfl_retry_later(struct kfl_conn *conn, unsigned long delay);
 void kfl_note_refusal(struct kfl_conn *conn, ssize_t err, u32 len,
 		      unsigned long *since);
 void kfl_conns_leave(const struct kfl_nic *nic);
@@ -264,6 +282,7 @@ int kfl_show_conns(struct seq_file *file, void *unused);
 /* dialer.c */
 struct kfl_lane *kfl_dialer_lane(struct kfl_dialer *dialer,
 				 const struct sockaddr_storage *local);
+void kfl_dialer_move(struct kfl_dialer *dialer);
 void kfl_dialers_leave(const struct kfl_nic *nic);
 
 /* quota.c */
@@ -278,7 +297,7 @@ void kfl_show_conn(struct seq_file *file, const struct kfl_conn *conn);
 void kfl_show_nic(struct seq_file *file, const struct kfl_nic *nic);
 
 /* watchdog.c */
-void kfl_watchdog(struct work_struct *work);
+void kfl_watchdog_exit(void);
 
 /* op.c */
 int kfl_ops_init(void);

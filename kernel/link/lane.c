@@ -80,14 +80,14 @@ static void kfl_lane_repost(struct work_struct *work)
 			 false);
 }
 
-static int kfl_lane_open_contexts(struct kfl_lane *lane, int cpu)
+static int kfl_lane_open_contexts(struct kfl_lane *lane)
 {
 	struct kfi_cq_attr cq_attr = {
 		.size = KFL_CQ_SIZE,
 		.flags = KFI_AFFINITY,
 		.format = KFI_CQ_FORMAT_TAGGED,
 		.wait_obj = KFI_WAIT_NONE,
-		.signaling_vector = cpu,
+		.signaling_vector = lane->cpu,
 	};
 	struct kfid_ep *endpoint = lane->nic->endpoint;
 	size_t longest = kfl_longest_message();
@@ -116,27 +116,30 @@ static int kfl_lane_open_contexts(struct kfl_lane *lane, int cpu)
 	return kfi_enable(lane->tx) ?: kfi_enable(lane->rx);
 }
 
-/* Spreads a NIC's lanes evenly over the allowed CPUs. */
-static int kfl_lane_cpu(unsigned int index)
+/* Spreads a NIC's lanes evenly over its CPUs, and each NIC's from another. */
+static int kfl_lane_cpu(const struct kfl_nic *nic, unsigned int index)
 {
-	unsigned int allowed = cpumask_weight(&kfl_config.cpus);
-	unsigned int skip = index * allowed / min(allowed, kfl_config.contexts);
-	int cpu = cpumask_first(&kfl_config.cpus);
+	unsigned int near = cpumask_weight(&nic->cpus), number;
+	unsigned int skip = index * near / min(near, kfl_config.contexts);
+	int cpu = cpumask_first(&nic->cpus);
 
-	while (skip--)
-		cpu = cpumask_next(cpu, &kfl_config.cpus);
+	if (sscanf(kfl_nic_name(nic), "cxi%u", &number) == 1)
+		skip += number * KFL_CLIENT_LANES;
+	for (skip %= near; skip; skip--)
+		cpu = cpumask_next(cpu, &nic->cpus);
 	return cpu;
 }
 
 struct kfl_lane *kfl_lane_open(struct kfl_nic *nic, unsigned int index)
 {
-	int cpu = kfl_lane_cpu(index), node = cpu_to_node(cpu), err;
+	int cpu = kfl_lane_cpu(nic, index), node = cpu_to_node(cpu), err;
 	struct kfl_lane *lane = kzalloc_node(sizeof(*lane), GFP_KERNEL, node);
 
 	if (!lane)
 		return ERR_PTR(-ENOMEM);
 	lane->nic = nic;
 	lane->index = index;
+	lane->cpu = cpu;
 	mutex_init(&lane->mutex);
 	INIT_DELAYED_WORK(&lane->repost_work, kfl_lane_repost);
 
@@ -144,7 +147,7 @@ struct kfl_lane *kfl_lane_open(struct kfl_nic *nic, unsigned int index)
 	if (!err)
 		err = kfl_inboxes_init(lane, node);
 	if (!err)
-		err = kfl_lane_open_contexts(lane, cpu);
+		err = kfl_lane_open_contexts(lane);
 	if (err) {
 		kfl_lane_close(lane);
 		return ERR_PTR(err);

@@ -9,6 +9,7 @@
 
 #include <linux/gfp.h>
 #include <linux/in6.h>
+#include <linux/ktime.h>
 #include <linux/list.h>
 #include <linux/sizes.h>
 #include <linux/socket.h>
@@ -166,6 +167,7 @@ void kfl_wait_end(struct kfl_conn *conn);
 void kfl_conn_set_active(struct kfl_conn *conn, bool active);
 u32 kfl_conn_window(const struct kfl_conn *conn);
 u32 kfl_credit_limit(void);
+void kfl_count_rpc(struct kfl_conn *conn, ktime_t latency);
 
 /* An IPv4 address comes back mapped. */
 struct in6_addr kfl_as_ipv6(const struct sockaddr *address);
@@ -182,6 +184,8 @@ struct kfl_dialer {
 	/* private */
 	struct kfl_lane *lane;
 	struct list_head entry;
+	u32 own_rail, peer_rail;
+	unsigned int moves; /* since the last connection */
 };
 
 void kfl_dialer_init(struct kfl_dialer *dialer, struct net *net,

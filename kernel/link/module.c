@@ -10,6 +10,7 @@ struct workqueue_struct *kfl_wq, *kfl_setup_wq;
 /* Connections pin their users' modules, so only closing NICs can remain. */
 static void kfl_release(void)
 {
+	kfl_watchdog_exit();
 	if (kfl_setup_wq)
 		destroy_workqueue(kfl_setup_wq);
 	if (kfl_wq)

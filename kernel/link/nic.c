@@ -114,6 +114,7 @@ static struct kfl_nic *kfl_nic_for(struct kfi_info *info)
 	}
 	nic->info = info;
 	nic->address = *address;
+	kfl_rail_cpus(kfl_nic_name(nic), &nic->cpus);
 	err = kfl_nic_open_endpoint(nic);
 	if (err) {
 		kfl_nic_close(nic);
@@ -181,6 +182,7 @@ static void kfl_claim_ready_nics(struct work_struct *work)
 	unsigned int noio = memalloc_noio_save();
 	struct kfi_info *list;
 
+	kfl_rails_survey();
 	/* Under the mutex, or an address from before a change could retire a NIC. */
 	mutex_lock(&kfl_nics_mutex);
 	list = kfl_config.reserve_early ? kfl_describe(NULL) : NULL;
@@ -239,9 +241,9 @@ static void kfl_close_unused_nics(struct work_struct *work)
 static DECLARE_WORK(kfl_close_work, kfl_close_unused_nics);
 
 struct kfl_lane *kfl_lane_get(const struct sockaddr_storage *local,
-			      bool serving)
+			      const u32 *rail, bool serving)
 {
-	struct kfi_info *info = kfl_discover(local);
+	struct kfi_info *info = kfl_discover(local, rail);
 	struct kfl_lane *lane;
 	struct kfl_nic *nic;
 	unsigned int noio;
@@ -269,6 +271,7 @@ static void kfl_nics_check(struct work_struct *work)
 	unsigned int noio = memalloc_noio_save();
 	struct kfl_nic *nic;
 
+	kfl_rails_survey();
 	mutex_lock(&kfl_nics_mutex);
 	list_for_each_entry(nic, &kfl_nics, entry) {
 		struct kfi_info *now = kfl_describe(kfl_nic_name(nic));

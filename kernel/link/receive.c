@@ -40,9 +40,7 @@ EXPORT_SYMBOL_GPL(kfl_conn_window);
 static void kfl_deliver(struct kfl_conn *conn,
 			const struct kfw_envelope *envelope, const void *data)
 {
-	if (!test_bit(KFL_CONN_HEARD, &conn->flags))
-		set_bit(KFL_CONN_HEARD, &conn->flags);
-
+	kfl_end_silence(conn);
 	mutex_lock(&conn->deliver_mutex);
 	if (!conn->user || kfl_conn_is_dead(conn)) {
 		kfl_count(stray_messages, 1);
@@ -70,6 +68,8 @@ static void kfl_receive(const void *message, size_t len)
 	}
 	if (!fault && envelope.length > conn->terms.inline_size)
 		fault = KFW_BAD_LENGTH;
+	kfl_count_traffic(conn, inline_bytes_in,
+			  envelope.type == KFW_DATA ? len : 0);
 	if (fault)
 		kfl_conn_reject(conn, "envelope", kfw_fault_text(fault));
 	else

@@ -50,7 +50,7 @@ static int kfl_reserve(struct kfl_nic *nic, unsigned int lanes,
 int kfl_reserve_domain(struct kfl_nic *nic)
 {
 	unsigned int lanes =
-		min(kfl_config.contexts, cpumask_weight(&kfl_config.cpus));
+		min(kfl_config.contexts, cpumask_weight(&nic->cpus));
 	struct kfi_cxi_fabric_ops *cxi;
 	unsigned int entries;
 	int err = 0;

@@ -91,7 +91,7 @@ static bool kfl_segment_advance(struct kfl_segment *segment)
 	if (kfl_is_transient(err)) {
 		kfl_note_refusal(conn, err, segment->buf.len,
 				 &segment->refused_since);
-		kfl_conn_defer(conn, &conn->retry_work, 1);
+		kfl_retry_later(conn, 1);
 	}
 	return false;
 }
@@ -178,8 +178,8 @@ static void kfl_segment_complete(struct kfl_context *context,
 	if (event->err == EAGAIN) {
 		/* The NIC had no room for it after all. */
 		kfl_count(busy_retries, 1);
-		kfl_conn_defer(conn, &conn->retry_work,
-			       msecs_to_jiffies(KFL_STARVED_DELAY_MS));
+		atomic64_inc(&conn->retries);
+		kfl_retry_later(conn, msecs_to_jiffies(KFL_STARVED_DELAY_MS));
 		mutex_unlock(&conn->segment_mutex);
 		return;
 	}

@@ -33,7 +33,9 @@ static void kfl_show_traffic(struct seq_file *file,
 		   traffic->messages_sent, traffic->messages_received);
 	seq_printf(file, " bulk_bytes_out=%llu bulk_bytes_in=%llu",
 		   traffic->bulk_bytes_out, traffic->bulk_bytes_in);
-	seq_printf(file, " failed_transmits=%llu\n", traffic->failed_transmits);
+	seq_printf(file, " failed_transmits=%llu", traffic->failed_transmits);
+	seq_printf(file, " inline_bytes_out=%llu inline_bytes_in=%llu",
+		   traffic->inline_bytes_out, traffic->inline_bytes_in);
 }
 
 void kfl_show_conn(struct seq_file *file, const struct kfl_conn *conn)
@@ -50,7 +52,21 @@ void kfl_show_conn(struct seq_file *file, const struct kfl_conn *conn)
 		   conn->terms.credits, conn->terms.inline_size,
 		   atomic_read(&conn->transmits));
 	kfl_show_traffic(file, &conn->traffic);
+	seq_printf(file, " role=%s device=%s vni=%u version=%u",
+		   conn->quota ? "server" : "client",
+		   kfl_nic_name(conn->lane->nic), conn->ours.vni,
+		   conn->theirs.version);
+	seq_printf(file, " rpcs=%lld rpc_us=%lld retries=%lld\n",
+		   atomic64_read(&conn->rpcs), atomic64_read(&conn->rpc_us),
+		   atomic64_read(&conn->retries));
 }
+
+void kfl_count_rpc(struct kfl_conn *conn, ktime_t latency)
+{
+	atomic64_inc(&conn->rpcs);
+	atomic64_add(ktime_to_us(latency), &conn->rpc_us);
+}
+EXPORT_SYMBOL_GPL(kfl_count_rpc);
 
 /* Under the NIC list's mutex. */
 void kfl_show_nic(struct seq_file *file, const struct kfl_nic *nic)
@@ -70,6 +86,10 @@ void kfl_show_nic(struct seq_file *file, const struct kfl_nic *nic)
 			   atomic_read(&lane->transmits),
 			   atomic_read(&lane->pool.lent) * PAGE_SIZE);
 		kfl_show_traffic(file, &lane->traffic);
+		seq_printf(file, " device=%s cpu=%d", kfl_nic_name(nic),
+			   lane->cpu);
+		seq_printf(file, " lane_limit=%u segment_budget=%u\n",
+			   nic->lane_limit, nic->segment_budget);
 	}
 }
 

@@ -179,7 +179,7 @@ static void kfl_requeue(struct kfl_conn *conn, struct list_head *ops,
 	/* The teardown flushes under this lock, after marking the death. */
 	if (!kfl_conn_is_dead(conn)) {
 		list_splice_init(ops, queue);
-		kfl_conn_defer(conn, &conn->retry_work, delay);
+		kfl_retry_later(conn, delay);
 	}
 	spin_unlock(&conn->lock);
 	kfl_ops_drop(ops);
@@ -211,7 +211,7 @@ static bool kfl_post_batch(struct kfl_conn *conn, struct list_head *batch)
 		/* A failed post rings no doorbell for those before it. */
 		if (unrung) {
 			set_bit(KFL_CONN_OWES_DOORBELL, &conn->flags);
-			kfl_conn_defer(conn, &conn->retry_work, 1);
+			kfl_retry_later(conn, 1);
 		}
 		kfl_requeue(conn, batch, &conn->backlog, 1);
 		return false;
@@ -299,7 +299,7 @@ bool kfl_send_echo(struct kfl_conn *conn, enum kfw_message_type type)
 		return true;
 	}
 	if (kfl_return_share(conn))
-		kfl_conn_defer(conn, &conn->retry_work, 1);
+		kfl_retry_later(conn, 1);
 	kfl_op_end(op, false);
 	return false;
 }
@@ -316,6 +316,7 @@ static bool kfl_retry_unmatched(struct kfl_op *op)
 		return false;
 
 	kfl_count(unmatched_retries, 1);
+	atomic64_inc(&op->conn->retries);
 	list_add(&op->entry, &ops);
 	kfl_requeue(op->conn, &ops, &op->conn->unmatched,
 		    msecs_to_jiffies(get_random_u32() % longest_ms));
@@ -327,6 +328,7 @@ static void kfl_count_success(const struct kfl_op *op)
 	if (op->kind == KFL_SEND) {
 		kfl_count(messages_sent, 1);
 		kfl_count_traffic(op->conn, messages_sent, 1);
+		kfl_count_traffic(op->conn, inline_bytes_out, op->buf.len);
 	} else if (op->kind == KFL_WRITE) {
 		kfl_count(rma_writes, 1);
 		kfl_count(rma_write_bytes, op->buf.len);
@@ -383,7 +385,7 @@ void kfl_transmits_retry(struct kfl_conn *conn)
 	if (test_and_clear_bit(KFL_CONN_OWES_DOORBELL, &conn->flags) &&
 	    !kfl_send_echo(conn, KFW_ECHO_REPLY)) {
 		set_bit(KFL_CONN_OWES_DOORBELL, &conn->flags);
-		kfl_conn_defer(conn, &conn->retry_work, 1);
+		kfl_retry_later(conn, 1);
 	}
 
 	spin_lock(&conn->lock);

@@ -7,7 +7,6 @@
  */
 
 #include <linux/hashtable.h>
-#include <linux/sunrpc/addr.h>
 
 #include "server/server.h"
 
@@ -21,13 +20,12 @@ static u64 kfs_lineage_of(const struct kfs_conn *conn)
 	return kfl_conn_terms(conn->link)->lineage;
 }
 
+/* Not by address: a client that loses a NIC may come back from another. */
 static bool kfs_are_kin(const struct kfs_conn *one,
 			const struct kfs_conn *other)
 {
 	return kfs_lineage_of(one) == kfs_lineage_of(other) &&
-	       one->xprt.xpt_net == other->xprt.xpt_net &&
-	       rpc_cmp_addr((const struct sockaddr *)&one->xprt.xpt_remote,
-			    (const struct sockaddr *)&other->xprt.xpt_remote);
+	       one->xprt.xpt_net == other->xprt.xpt_net;
 }
 
 void kfs_lineage_join(struct kfs_conn *conn)

@@ -3,6 +3,7 @@
 
 #include <linux/slab.h>
 
+#include "compat/sunrpc.h"
 #include "server/server.h"
 
 /*
@@ -32,7 +33,7 @@ static void kfs_listener_pace(struct kfs_listener *listener)
 {
 	unsigned long delay = 0;
 
-	if (READ_ONCE(listener->xprt.xpt_server->sv_tmpcnt) >= KFS_CROWD)
+	if (compat_unproven_connections(listener->xprt.xpt_server) >= KFS_CROWD)
 		delay = msecs_to_jiffies(KFS_CROWDED_INTERVAL_MS);
 	if (listener->arrival_count)
 		queue_delayed_work(kfs_wq, &listener->announce_work, delay);

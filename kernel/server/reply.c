@@ -149,6 +149,7 @@ int kfs_sendto(struct svc_rqst *rqstp)
 	err = kfs_build_reply(call, &rqstp->rq_res, &ops);
 	kfs_call_return_credit(call);
 	if (!err) {
+		kfl_count_rpc(conn->link, ktime_get() - rqstp->rq_stime);
 		kfl_submit(conn->link, &ops);
 		return 0;
 	}

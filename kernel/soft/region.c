@@ -233,6 +233,7 @@ static int soft_region_open(struct kfid *parent,
 	buffer = soft_buffer_map(memory, GFP_KERNEL);
 	if (IS_ERR(buffer))
 		return PTR_ERR(buffer);
+	soft_count(regions_opened, 1);
 	region = kzalloc(sizeof(*region), GFP_KERNEL);
 	if (!region) {
 		kfree(buffer);

@@ -212,6 +212,7 @@ struct soft_match {
 	X(rma_read_bytes)     \
 	X(tagged_receives)    \
 	X(cancelled_receives) \
+	X(regions_opened)     \
 	X(unmatched)          \
 	X(failed_transmits)   \
 	X(reordered)          \

@@ -8,11 +8,15 @@
 #define KFW_NIC_BITS 20
 #define KFW_PID_BITS 9
 
-void kfw_encode_handshake(u8 out[KFW_HANDSHAKE_SIZE],
-			  const struct kfw_handshake *handshake)
+/* In the form of its highest version. Returns the length. */
+size_t kfw_encode_handshake(u8 out[KFW_HANDSHAKE_SIZE],
+			    const struct kfw_handshake *handshake)
 {
+	bool has_rail = handshake->highest_version >= KFW_RAIL_VERSION;
+	size_t len = has_rail ? KFW_HANDSHAKE_SIZE : KFW_HANDSHAKE_MIN;
+
 	out = kfw_put(out, 4, KFW_MAGIC);
-	out = kfw_put(out, 4, KFW_HANDSHAKE_SIZE);
+	out = kfw_put(out, 4, len);
 	out = kfw_put(out, 2, handshake->lowest_version);
 	out = kfw_put(out, 2, handshake->highest_version);
 	out = kfw_put(out, 2, handshake->verdict);
@@ -26,7 +30,10 @@ void kfw_encode_handshake(u8 out[KFW_HANDSHAKE_SIZE],
 	out = kfw_put(out, 8, handshake->lineage);
 	out = kfw_put(out, 4, handshake->inline_size);
 	out = kfw_put(out, 2, handshake->credits);
-	kfw_put(out, 2, handshake->first_window);
+	out = kfw_put(out, 2, handshake->first_window);
+	if (has_rail)
+		kfw_put(out, 4, handshake->rail);
+	return len;
 }
 
 /* Lets a reader refuse a stranger's bytes without waiting for more. */
@@ -38,15 +45,15 @@ enum kfw_fault kfw_handshake_length(const u8 prefix[KFW_HANDSHAKE_PREFIX],
 	if (kfw_get(&in, 4) != KFW_MAGIC)
 		return KFW_BAD_MAGIC;
 	*len = kfw_get(&in, 4);
-	if (*len < KFW_HANDSHAKE_SIZE || *len > KFW_HANDSHAKE_MAX)
+	if (*len < KFW_HANDSHAKE_MIN || *len > KFW_HANDSHAKE_MAX)
 		return KFW_BAD_LENGTH;
 	return KFW_OK;
 }
 
 static enum kfw_fault kfw_check_terms(const struct kfw_handshake *handshake)
 {
-	if (handshake->lowest_version > KFW_LINK_VERSION ||
-	    handshake->highest_version < KFW_LINK_VERSION)
+	if (handshake->version < handshake->lowest_version ||
+	    handshake->version < KFW_OLDEST_VERSION)
 		return KFW_OTHER_VERSION;
 	if (handshake->verdict != KFW_ACCEPTED)
 		return KFW_OK; /* a refusal has no terms */
@@ -92,5 +99,13 @@ enum kfw_fault kfw_decode_handshake(const void *bytes, size_t len,
 	handshake->inline_size = kfw_get(&in, 4);
 	handshake->credits = kfw_get(&in, 2);
 	handshake->first_window = kfw_get(&in, 2);
+
+	/* A version counts only if its fields are there. */
+	handshake->version = stated < KFW_HANDSHAKE_SIZE ? KFW_OLDEST_VERSION :
+							   KFW_LINK_VERSION;
+	if (handshake->version > handshake->highest_version)
+		handshake->version = handshake->highest_version;
+	handshake->rail =
+		handshake->version >= KFW_RAIL_VERSION ? kfw_get(&in, 4) : 0;
 	return kfw_check_terms(handshake);
 }

@@ -33,9 +33,12 @@ const char *kfw_fault_text(enum kfw_fault fault);
 
 /* The handshake: an offer and its answer, on the control socket. */
 
-#define KFW_LINK_VERSION 1
+#define KFW_OLDEST_VERSION 1
+#define KFW_RAIL_VERSION 2
+#define KFW_LINK_VERSION 2
 #define KFW_HANDSHAKE_PREFIX 8
-#define KFW_HANDSHAKE_SIZE 60
+#define KFW_HANDSHAKE_MIN 60
+#define KFW_HANDSHAKE_SIZE 64
 #define KFW_HANDSHAKE_MAX 256
 #define KFW_INLINE_MIN 4096
 #define KFW_INLINE_MAX 65536
@@ -61,10 +64,13 @@ struct kfw_handshake {
 	u64 lineage; /* shared by a connection and those it succeeds */
 	u32 inline_size;
 	u16 credits, first_window;
+	u32 rail; /* in an offer: which of its NICs the server should use */
+
+	u16 version; /* set by decoding: the highest that we share */
 };
 
-void kfw_encode_handshake(u8 out[KFW_HANDSHAKE_SIZE],
-			  const struct kfw_handshake *handshake);
+size_t kfw_encode_handshake(u8 out[KFW_HANDSHAKE_SIZE],
+			    const struct kfw_handshake *handshake);
 enum kfw_fault kfw_handshake_length(const u8 prefix[KFW_HANDSHAKE_PREFIX],
 				    size_t *len);
 enum kfw_fault kfw_decode_handshake(const void *bytes, size_t len,

@@ -19,6 +19,7 @@ from .modules import stage_modules
 from .rootfs import make_export_disk, make_state_disk, root_image
 
 ADDRESSES = {"server": "192.0.2.1", "client": "192.0.2.2"}
+SECOND_ADDRESSES = {"server": "192.0.2.11", "client": "192.0.2.12"}
 MOUNT_OPTIONS = {
     "kfi": "proto=rdma,port=20049",
     "tcp": "proto=tcp",
@@ -40,6 +41,7 @@ class Options:
     kvm: bool = False
     window: Path | None = None  # for the client; its size is a power of two
     outages: bool = False  # lets guests lose power and start again
+    two_nics: bool = False  # on one subnet; needs an even number of CPUs
 
 
 def _mac(address: str) -> str:
@@ -143,6 +145,8 @@ def _write_guest_files(options: Options, folder: Path) -> None:
     settings = {
         "SERVER": ADDRESSES["server"],
         "CLIENT": ADDRESSES["client"],
+        "SERVER_2": SECOND_ADDRESSES["server"],
+        "CLIENT_2": SECOND_ADDRESSES["client"],
         "TRANSPORT": options.transport,
         "MOUNT_OPTS": MOUNT_OPTIONS[options.transport],
         "LAB_SHARE": "yes" if options.share else "",
@@ -184,10 +188,11 @@ def boot(options: Options) -> Iterator[Cluster]:
         wires = socket.socketpair(
             type=socket.SOCK_DGRAM if options.outages else socket.SOCK_STREAM)
         for (name, address), wire in zip(ADDRESSES.items(), wires):
+            second = _mac(SECOND_ADDRESSES[name]) if options.two_nics else ""
             machine = Machine(
                 *images, cpus=options.cpus, kvm=options.kvm,
                 disks=disks if name == "server" else [],
-                ports=[Port(stack.enter_context(wire), _mac(address))],
+                ports=[Port(stack.enter_context(wire), _mac(address), second)],
                 folders={"lab": folder / "lab",
                          "stock": kernel.modules / "kernel"},
                 share=options.share,

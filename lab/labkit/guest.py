@@ -37,6 +37,7 @@ class Port:
 
     wire: socket.socket
     mac: str
+    second_mac: str = ""  # another NIC on the link, in another NUMA node
 
 
 @dataclass(frozen=True)
@@ -121,6 +122,31 @@ def _device_arguments(machine: Machine,
     return [*command, *machine.devices.qemu_arguments]
 
 
+def _port_arguments(machine: Machine, index: int) -> list[str]:
+    port, net = machine.ports[index], f"net{index}"
+    command = ["-netdev", f"socket,id={net},fd={port.wire.fileno()}"]
+    if not port.second_mac:
+        return [*command, "-device",
+                f"virtio-net-pci,netdev={net},mac={port.mac},romfile="]
+
+    command += ["-netdev", f"hubport,id=uplink,hubid=0,netdev={net}"]
+    cpus = machine.cpus // 2
+    for node, mac in enumerate([port.mac, port.second_mac]):
+        command += [
+            "-object",
+            f"memory-backend-ram,id=ram{node},size={machine.memory_mib // 2}M",
+            "-numa", f"node,memdev=ram{node},"
+            f"cpus={node * cpus}-{(node + 1) * cpus - 1}",
+            "-device", f"pxb-pcie,id=root{node},bus=pcie.0,numa_node={node},"
+            f"bus_nr={64 * (node + 1)}",
+            "-device",
+            f"pcie-root-port,id=slot{node},bus=root{node},chassis={node + 1}",
+            "-netdev", f"hubport,id=rail{node},hubid=0",
+            "-device", f"virtio-net-pci,netdev=rail{node},mac={mac},"
+            f"bus=slot{node},romfile="]
+    return command
+
+
 def _qemu_command(name: str, machine: Machine, console: Path,
                   agent: socket.socket) -> list[str]:
     command = [
@@ -148,11 +174,6 @@ def _qemu_command(name: str, machine: Machine, console: Path,
     for disk in machine.disks:
         command += ["-drive",
                     f"file={_escaped(disk)},format=raw,if=virtio,cache=unsafe"]
-    for index, port in enumerate(machine.ports):
-        command += [
-            "-netdev", f"socket,id=net{index},fd={port.wire.fileno()}",
-            "-device", f"virtio-net-pci,netdev=net{index},mac={port.mac},"
-            "romfile="]
     if machine.window:
         command += [
             "-object", "memory-backend-file,id=window,share=on,"
@@ -165,6 +186,9 @@ def _qemu_command(name: str, machine: Machine, console: Path,
     for tag, path, readonly in folders:
         command += ["-virtfs", f"local,path={_escaped(path)},mount_tag={tag},"
                     f"security_model=none,multidevs=remap,readonly={readonly}"]
+    # Last, or the devices above would default to the buses that these add.
+    for index in range(len(machine.ports)):
+        command += _port_arguments(machine, index)
     return command
 
 

@@ -9,6 +9,7 @@ PACKAGES = [
     "acl", "attr", "e2fsprogs", "fio", "iproute2", "iputils-ping", "kmod",
     "mawk", "mount", "nfs-common", "nfs-kernel-server", "nftables",
     "nvme-cli", "procps", "psmisc", "python3",
+    "linux-perf",
     # For Kerberos mounts.
     "krb5-admin-server", "krb5-kdc", "krb5-user",
     # For the slingstone program, and for faults under its volumes.

@@ -1,5 +1,6 @@
 """A peer in user space, written from docs/wire.md and docs/kfi-soft.md.
 
+It speaks link version 1 alone, as the first release did.
 It has an address of its own, and so is a NIC of its own to kfi_soft.
 """
 
@@ -67,8 +68,10 @@ def read_exactly(sock, length):
 
 
 def read_handshake(sock):
-    return dict(zip(FIELDS,
-                    HANDSHAKE.unpack(read_exactly(sock, HANDSHAKE.size))))
+    fields = dict(zip(FIELDS,
+                      HANDSHAKE.unpack(read_exactly(sock, HANDSHAKE.size))))
+    read_exactly(sock, fields["length"] - HANDSHAKE.size)
+    return fields
 
 
 def dial(port, source=ROGUE_CLIENT):

@@ -128,7 +128,7 @@ static void header_damaged(void)
 static void any_handshake(u8 *bytes)
 {
 	struct kfw_handshake handshake = {
-		.lowest_version = KFW_LINK_VERSION,
+		.lowest_version = 1 + below(KFW_LINK_VERSION),
 		.highest_version = KFW_LINK_VERSION + below(3),
 		.vni = any(),
 		.nic = below(1 << 20),
@@ -138,6 +138,7 @@ static void any_handshake(u8 *bytes)
 		.secret = any(),
 		.tag_base = any(),
 		.lineage = any(),
+		.rail = any(),
 		.inline_size = KFW_INLINE_MIN +
 			       below(KFW_INLINE_MAX - KFW_INLINE_MIN + 1),
 		.credits = 1 + below(KFW_CREDITS_MAX),
@@ -158,6 +159,7 @@ static void handshake_round_trip(void)
 	kfw_put(bytes + 4, 4, len);
 	assert(kfw_decode_handshake(tight_copy(bytes, len), len, &got) ==
 	       KFW_OK);
+	assert(got.version == KFW_LINK_VERSION);
 	kfw_encode_handshake(again, &got);
 	assert(!memcmp(again + KFW_HANDSHAKE_PREFIX,
 		       bytes + KFW_HANDSHAKE_PREFIX,

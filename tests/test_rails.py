@@ -1,0 +1,97 @@
+"""Nodes with two NICs, and one server address."""
+
+from collections import Counter
+
+import pytest
+
+from rig import MIB, Churn
+
+pytestmark = pytest.mark.long
+
+INTERFACES = {"cxi0": "eth0", "cxi1": "eth1"}
+LOSSES = {
+    "link": ("ip link set {0} down", "ip link set {0} up"),
+    # It keeps its carrier, but no neighbour can learn where it is.
+    "silence": ("ip link set {0} arp off address 02:00:00:00:ff:ff", None),
+}
+
+
+def devices(side):
+    return Counter(row["device"] for row in side.table("connections")
+                   if row["state"] == "open")
+
+
+def received(side, interface):
+    return int(side(f"cat /sys/class/net/{interface}/statistics/rx_bytes"))
+
+
+def near_cpus(side, interface):
+    mask = side(f"cat /sys/class/net/{interface}/device/../local_cpus")
+    return {cpu for cpu in range(4) if int(mask, 16) >> cpu & 1}
+
+
+def use_every_connection(rig):
+    rig.client("dd if=/dev/zero of=/mnt/file bs=1M count=8 oflag=direct;"
+               "dd if=/mnt/file of=/dev/null bs=1M iflag=direct")
+
+
+def test_connections_spread_over_nics_and_the_cpus_near_them(twin_rig, kernel):
+    rig = twin_rig
+    rig.mount("3", "nconnect=4")
+    use_every_connection(rig)
+    for side in rig.sides:
+        assert devices(side) == {"cxi0": 2, "cxi1": 2}
+        lanes = side.table("nics")
+        for device, interface in INTERFACES.items():
+            assert received(side, interface) > 4 * MIB
+            near = near_cpus(side, interface)
+            assert len(near) == (4 if kernel == "debug" else 2)  # no NUMA
+            cpus = {int(lane["cpu"]) for lane in lanes
+                    if lane["device"] == device}
+            assert len(cpus) == 2 and cpus <= near
+
+    rig.client("umount /mnt")
+    rig.client.reload("nics=cxi1")
+    rig.server.reload("nics=cxi0")
+    rig.mount("3", "nconnect=4")
+    use_every_connection(rig)
+    assert devices(rig.client) == {"cxi1": 4}
+    assert devices(rig.server) == {"cxi0": 4}
+
+
+def test_a_nic_on_another_subnet_is_left_alone(twin_rig):
+    rig = twin_rig
+    for side, host in (rig.server, 1), (rig.client, 2):
+        side("ip address flush dev eth1;"
+             f"ip address add 198.51.100.{host}/24 dev eth1")
+    rig.mount("3", "nconnect=4")
+    use_every_connection(rig)
+    for side in rig.sides:
+        assert devices(side) == {"cxi0": 4}
+        assert side.counters()["connections_failed"] == 0
+
+
+@pytest.mark.parametrize("name, device, loss", [
+    ("server", "cxi1", "link"), ("server", "cxi1", "silence"),
+    ("client", "cxi0", "link"), ("client", "cxi1", "silence")])
+def test_connections_leave_a_lost_nic(twin_rig, name, device, loss):
+    """Without its eth0, the client also comes from another IP address."""
+    rig, side = twin_rig, getattr(twin_rig, name)
+    other, = INTERFACES.keys() - {device}
+    lose, restore = LOSSES[loss]
+    rig.mount("3", "nconnect=4")
+    use_every_connection(rig)
+    assert devices(side)[device] == 2
+    churn = Churn(rig)
+    side(lose.format(INTERFACES[device]))
+    use_every_connection(rig)
+    churn.finish()
+    assert set(devices(side)) == {other}
+
+    if restore:
+        side(restore.format(INTERFACES[device]))
+        side.until(f"grep up /sys/class/net/{INTERFACES[device]}/operstate")
+        rig.disconnect()
+        use_every_connection(rig)
+        assert set(devices(side)) == set(INTERFACES)
+    rig.assert_no_leak()
