@@ -44,6 +44,13 @@ static bool reads_are_unsafe(const char *provider)
 	       FI_VERSION_LT(libfabric.version(), FI_VERSION(1, 18));
 }
 
+/* Before 2.2, a query frees memory that lnx's endpoints will free again. */
+static bool is_early_lnx(const char *provider)
+{
+	return !strcasecmp(provider, "lnx") &&
+	       FI_VERSION_LT(libfabric.version(), FI_VERSION(2, 2));
+}
+
 /* Returns the provider's first choice, or NULL. */
 static struct fi_info *query(const char *provider, const char *domain,
 			     const char *node, uint64_t capabilities)
@@ -176,6 +183,12 @@ int fabric_choose(struct fabric *fabric, const struct fabric_options *options,
 {
 	bool cautious;
 
+	if (is_early_lnx(options->provider))
+		return fail(
+			fabric->error, ENODEV,
+			"the provider lnx needs libfabric 2.2 or later, and this is %u.%u",
+			FI_MAJOR(libfabric.version()),
+			FI_MINOR(libfabric.version()));
 	if (*options->provider)
 		fabric->info = find_best(options->provider, options, local);
 	for (size_t i = 0; !*options->provider && !fabric->info &&
