@@ -7,15 +7,19 @@ from programs import Target
 from sma_client import Agent, Storage
 
 
-@pytest.fixture
-def start(tmp_path):
+def starter(kind, folder):
     """Starts targets, each of which must later exit cleanly, with no leak."""
     with contextlib.ExitStack() as stack:
         def start(*arguments, **options):
-            target = Target(tmp_path, *arguments, **options)
+            target = kind(folder, *arguments, **options)
             stack.callback(target.stop)
             return target
         yield start
+
+
+@pytest.fixture
+def start(tmp_path):
+    yield from starter(Target, tmp_path)
 
 
 @pytest.fixture
@@ -33,12 +37,7 @@ def target(serve):
 
 @pytest.fixture
 def start_agent(tmp_path):
-    with contextlib.ExitStack() as stack:
-        def start_agent(*arguments, **options):
-            agent = Agent(tmp_path, *arguments, **options)
-            stack.callback(agent.stop)
-            return agent
-        yield start_agent
+    yield from starter(Agent, tmp_path)
 
 
 @pytest.fixture
