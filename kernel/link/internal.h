@@ -296,6 +296,10 @@ void kfl_status_exit(void);
 void kfl_show_conn(struct seq_file *file, const struct kfl_conn *conn);
 void kfl_show_nic(struct seq_file *file, const struct kfl_nic *nic);
 
+/* ping.c */
+int kfl_ping_init(void);
+void kfl_ping_exit(void);
+
 /* watchdog.c */
 void kfl_watchdog_exit(void);
 

@@ -30,8 +30,11 @@ static int __init kfl_init(void)
 				       2 * KFL_MAX_HANDSHAKES);
 	if (kfl_wq && kfl_setup_wq && !kfl_vectors_init() && !kfl_ops_init() &&
 	    !kfl_status_init()) {
-		kfl_nics_claim();
-		return 0;
+		if (!kfl_ping_init()) {
+			kfl_nics_claim();
+			return 0;
+		}
+		kfl_status_exit();
 	}
 	kfl_release();
 	return -ENOMEM;
@@ -39,6 +42,7 @@ static int __init kfl_init(void)
 
 static void __exit kfl_exit(void)
 {
+	kfl_ping_exit();
 	kfl_status_exit();
 	kfl_nics_release();
 	kfl_release();
