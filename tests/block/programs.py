@@ -44,6 +44,12 @@ def released():
     return _build(REPO / "build")
 
 
+@functools.cache
+def bare():
+    return _build(REPO / "build/bare", "-Dauto_features=disabled",
+                  "-Dwerror=true", "-Dbuildtype=plain")
+
+
 def slingstone(*arguments, status=0, **options):
     options.setdefault("text", "input" not in options)
     done = subprocess.run([sanitized() / "slingstone", *map(str, arguments)],
