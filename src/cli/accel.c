@@ -11,7 +11,10 @@
 static const char help[] =
 	"Usage: slingstone accel selftest\n"
 	"Checks every Intel IAA work queue against ISA-L, as a target does before it\n"
-	"uses one. Exits with 1 if one fails, or if there is none.\n";
+	"uses one. Exits with 1 if one fails, or if there is none.\n"
+	"\n"
+	"Example:\n"
+	"  slingstone accel selftest\n";
 
 static struct iaa_queue queues[IAA_MAX_QUEUES];
 

@@ -29,8 +29,11 @@ extern const struct command serve_command, copy_command, perf_command,
 	rpc_command;
 extern const struct command volume_command, accel_command;
 extern const struct command attach_command, detach_command;
+extern const struct command doctor_command, nfs_command, metrics_command,
+	qualify_command;
 
 /* For an option that cannot be repeated. */
 int set_once(const char **setting, const char *value, struct error *error);
+int parse_seconds(const char *text, double *seconds, struct error *error);
 
 #endif

@@ -13,8 +13,9 @@
 #define MAX_OPTIONS 24
 
 static const struct command *const commands[] = {
-	&serve_command,	 &copy_command, &perf_command,	 &attach_command,
-	&detach_command, &rpc_command,	&volume_command, &accel_command,
+	&doctor_command, &nfs_command,	&metrics_command, &qualify_command,
+	&serve_command,	 &copy_command, &perf_command,	  &attach_command,
+	&detach_command, &rpc_command,	&volume_command,  &accel_command,
 };
 
 static void print_commands(FILE *to)
@@ -23,7 +24,8 @@ static void print_commands(FILE *to)
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
 		fprintf(to, "  %-8s %s\n", commands[i]->name,
 			commands[i]->summary);
-	fputs("\nslingstone COMMAND --help tells more.\n", to);
+	fputs("\nslingstone COMMAND --help tells more, with examples; so does man slingstone.\n",
+	      to);
 }
 
 int set_once(const char **setting, const char *value, struct error *error)
@@ -31,6 +33,17 @@ int set_once(const char **setting, const char *value, struct error *error)
 	if (*setting)
 		return fail(error, EINVAL, "it can be given only once");
 	*setting = value;
+	return 0;
+}
+
+int parse_seconds(const char *text, double *seconds, struct error *error)
+{
+	char *end;
+
+	*seconds = strtod(text, &end);
+	if ((*end && strcmp(end, "s")) || !(*seconds > 0) || *seconds > 1e9)
+		return fail(error, EINVAL, "'%s' is not a positive number",
+			    text);
 	return 0;
 }
 

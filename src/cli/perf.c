@@ -223,18 +223,6 @@ static int parse_load(const char *name, struct error *error)
 		    name);
 }
 
-static int parse_seconds(const char *text, struct error *error)
-{
-	char *end;
-
-	settings.seconds = strtod(text, &end);
-	if ((*end && strcmp(end, "s")) || !(settings.seconds > 0) ||
-	    settings.seconds > 1e9)
-		return fail(error, EINVAL, "'%s' is not a positive number",
-			    text);
-	return 0;
-}
-
 static int option(int key, const char *value, struct error *error)
 {
 	switch (key) {
@@ -245,7 +233,7 @@ static int option(int key, const char *value, struct error *error)
 	case 'd':
 		return parse_number(value, 1, 4096, &settings.depth, error);
 	case 's':
-		return parse_seconds(value, error);
+		return parse_seconds(value, &settings.seconds, error);
 	default:
 		settings.json = true;
 		return 0;

@@ -1,0 +1,175 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The way to a server: the VNI, its listener, and a round trip. */
+#include <stdlib.h>
+
+#include "node/doctor/exam.h"
+
+#define VNI "VNI"
+#define LISTENER "listener"
+#define ROUND_TRIP "round trip"
+
+#define MAX_DIALS 16
+#define MAX_LOST_DIALS 2 /* each takes seconds */
+
+static void find_own_port(struct exam *exam)
+{
+	char *ports = system_read("/proc/fs/nfsd/portlist"), *rest = ports;
+	char *line;
+
+	while ((line = strsep(&rest, "\n"))) {
+		if (sscanf(line, "rdma_kfi %5[0-9]", exam->own_port) == 1)
+			break;
+	}
+	free(ports);
+}
+
+static bool is_known(struct json_object *paths, struct json_object *path)
+{
+	struct json_object *known;
+
+	for_each_row(known, paths) {
+		if (json_object_equal(field(known, "nic"),
+				      field(path, "nic")) &&
+		    json_object_equal(field(known, "peer_nic"),
+				      field(path, "peer_nic")))
+			return true;
+	}
+	return false;
+}
+
+/* Consecutive dials take consecutive NICs at both ends, so go round once. */
+static void dial_each_path(struct exam *exam)
+{
+	unsigned int lost = 0;
+
+	for (int i = 0; i < MAX_DIALS && lost < MAX_LOST_DIALS; i++) {
+		struct json_object *path =
+			dial_fabric(&exam->server, &exam->fault);
+
+		if (!path && exam->fault.layer != LAYER_FABRIC)
+			return;
+		if (path && is_known(exam->paths, path)) {
+			json_object_put(path);
+			return;
+		}
+		if (path)
+			json_object_array_add(exam->paths, path);
+		else
+			lost++;
+	}
+}
+
+void exam_dial(struct exam *exam)
+{
+	struct address *server = &exam->server;
+
+	find_own_port(exam);
+	if (!system_is_live()) {
+		exam->undialled = "files cannot show it";
+		return;
+	}
+	if (!exam->named && !*exam->own_port) {
+		exam->undialled = "no SERVER was named";
+		return;
+	}
+	if (!exam->named) {
+		strcpy(server->host, "127.0.0.1");
+		snprintf(server->port, sizeof(server->port), "%.5s",
+			 exam->own_port);
+	}
+	exam->reached = dial_resolve(server, &exam->fault) &&
+			dial_knock(server, &exam->fault);
+	exam->undialled = exam->reached ? dial_obstacle() :
+					  "the listener was not reached";
+	if (!exam->undialled)
+		dial_each_path(exam);
+}
+
+bool exam_blame(struct exam *exam, enum layer layer, const char *topic)
+{
+	if (exam->fault.layer != layer)
+		return false;
+	report_finding(exam->report, FAILED, topic, "%s", exam->fault.cause);
+	report_remedy(exam->report, "%s", exam->fault.remedy);
+	return true;
+}
+
+/* kfi_cxi makes its own CXI service, so only using the VNI can test it. */
+void examine_vni(struct exam *exam)
+{
+	char vni[VALUE_SIZE];
+
+	if (exam_blame(exam, LAYER_VNI, VNI))
+		return;
+	if (!system_value(vni, LINK_PARAMETERS "vni"))
+		report_finding(exam->report, UNCHECKED, VNI,
+			       "rpcrdma_kfi is not loaded");
+	else if (row_count(exam->paths))
+		report_finding(exam->report, PASSED, VNI, "%s%s", vni,
+			       exam->named ? ", as on the server" : "");
+	else
+		report_finding(
+			exam->report, UNCHECKED, VNI,
+			"it is set to %s, but only a round trip can prove it",
+			vni);
+}
+
+static void examine_own_listener(struct exam *exam)
+{
+	struct report *report = exam->report;
+	uint64_t threads;
+
+	system_number(&threads, "/proc/fs/nfsd/threads");
+	if (threads && *exam->own_port) {
+		if (!exam_blame(exam, LAYER_LISTENER, LISTENER))
+			report_finding(report, PASSED, LISTENER,
+				       "nfsd has rdma_kfi on port %s",
+				       exam->own_port);
+	} else if (threads) {
+		report_finding(report, FAILED, LISTENER,
+			       "nfsd runs, but has no rdma_kfi listener");
+		report_remedy(
+			report,
+			"echo 'rdma_kfi " LINK_PORT
+			"' >/proc/fs/nfsd/portlist; the packages' drop-in does that at each start of nfs-server");
+	} else if (module_is_loaded("svcrdma_kfi")) {
+		report_finding(report, FAILED, LISTENER, "nfsd is not running");
+		report_remedy(report, "systemctl start nfs-server");
+	} else {
+		report_finding(
+			report, UNCHECKED, LISTENER,
+			"this node does not serve, and no SERVER was named");
+	}
+}
+
+void examine_listeners(struct exam *exam)
+{
+	char text[ADDRESS_TEXT];
+
+	if (!exam->named)
+		examine_own_listener(exam);
+	else if (!exam_blame(exam, LAYER_LISTENER, LISTENER))
+		report_finding(exam->report, PASSED, LISTENER,
+			       "%s takes TCP connections",
+			       address_format(&exam->server, text));
+}
+
+void examine_round_trip(struct exam *exam)
+{
+	struct json_object *path;
+
+	for_each_row(path, exam->paths)
+		report_finding(
+			exam->report, PASSED, ROUND_TRIP,
+			"from %s (%s) to NIC %s%s and back; connected in %.1f ms, with link version %s",
+			field_text(path, "device"), field_text(path, "nic"),
+			field_text(path, "peer_nic"),
+			exam->named ? "" : " of this node",
+			field_number(path, "connect_us") / 1000.0,
+			field_text(path, "version"));
+	if (exam_blame(exam, LAYER_FABRIC, ROUND_TRIP) ||
+	    row_count(exam->paths))
+		return;
+	report_finding(exam->report, UNCHECKED, ROUND_TRIP, "%s",
+		       exam->undialled ?: "it stopped at an earlier failure");
+}
