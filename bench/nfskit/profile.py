@@ -1,5 +1,6 @@
 """Whose code a guest's CPU runs, by perf's timer."""
 
+import bisect
 from collections import Counter
 
 from labkit.cluster import Cluster
@@ -12,14 +13,18 @@ IDLE = {"pv_native_safe_halt", "native_safe_halt", "default_idle"}
 Profile = Counter[tuple[str, str]]  # samples by module and function
 
 
-def _parse(report: str) -> Profile:
+def _resolve(addresses: str, kallsyms: str) -> Profile:
+    """Here, because perf's own report takes minutes in a guest."""
+    symbols = sorted(
+        (int(address, 16), "".join(module).strip("[]") or "kernel", name)
+        for address, _, name, *module in map(str.split, kallsyms.splitlines()))
+    starts = [symbol[0] for symbol in symbols]
     profile: Profile = Counter()
-    for line in report.splitlines():
-        fields = [field.strip() for field in line.split(";")]
-        if len(fields) == 3 and fields[0].isdigit():
-            function = fields[2].partition(" ")[2]
-            if function not in IDLE:
-                profile[fields[1].strip("[]"), function] += int(fields[0])
+    for address in addresses.split():
+        place = bisect.bisect(starts, int(address, 16))
+        where = symbols[place - 1][1:] if place else ("user", "")
+        if where[1] not in IDLE:
+            profile[where] += 1
     return profile
 
 
@@ -33,13 +38,14 @@ def take(cluster: Cluster, load: str, seconds: int) -> dict[str, Profile]:
     cluster.run(cluster.client, "sleep 3")
     for job in [guest.start(
             b"perf record -q -a -e cpu-clock -F 300 -B -N --no-bpf-event"
-            b" -o /tmp/profile sleep %d" % seconds)
+            b" --synth=no -o /tmp/profile sleep %d" % seconds)
             for guest in cluster.guests.values()]:
         cluster.finish(job, 600)
     cluster.run(cluster.client, "pkill -x fio")
     cluster.finish(work, 600)
-    return {name: _parse(cluster.run(
-        guest, "perf report -i /tmp/profile --stdio -F sample,dso,sym -t ';'"))
+    return {name: _resolve(
+        cluster.run(guest, "perf script -i /tmp/profile -F ip 2>/dev/null"),
+        cluster.run(guest, "LC_ALL=C grep ' [tT] ' /proc/kallsyms"))
         for name, guest in cluster.guests.items()}
 
 

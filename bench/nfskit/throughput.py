@@ -52,7 +52,7 @@ def fio(client: Shell, folder: str, options: str) -> tuple[Any, float]:
     cpus, before, after, report = client(f"""
         notes=$(mktemp -d); trap 'rm -r "$notes"' EXIT
         ln -s {shlex.quote(folder)} "$notes/folder"; cd "$notes"
-        fio --name=load --directory=folder --direct=1 --ioengine=libaio \\
+        fio --name=load --directory=folder/ --direct=1 --ioengine=libaio \\
             --exec_prerun='{CLOCKS}' --exec_postrun='{CLOCKS}' --thread \\
             --output-format=json --output=report {options} >/dev/null
         getconf _NPROCESSORS_ONLN

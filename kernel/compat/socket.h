@@ -7,6 +7,13 @@
 
 #include "probed.h"
 
+/* Without it, a socket copies. */
+#ifdef MSG_SPLICE_PAGES
+#define COMPAT_MSG_SPLICE_PAGES MSG_SPLICE_PAGES
+#else
+#define COMPAT_MSG_SPLICE_PAGES 0
+#endif
+
 /*
  * A TCP socket that holds its namespace, as do those accepted from it. Without
  * that, closing stops its timers, and one whose peer is gone is never freed.

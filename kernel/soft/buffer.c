@@ -2,6 +2,7 @@
 /* Consumers' vectors: the NIC's mapping rules, and our private copy. */
 
 #include <linux/mm.h>
+#include <linux/net.h>
 #include <linux/scatterlist.h>
 #include <linux/sched/mm.h>
 #include <linux/vmalloc.h>
@@ -159,6 +160,18 @@ struct soft_buffer *soft_buffer_clone(struct soft_buffer *buffer)
 		return clone;
 	kvfree(data.iov_base);
 	return NULL;
+}
+
+/* Whether a socket could hold it all by references to pages. */
+bool soft_buffer_can_be_lent(const struct soft_buffer *buffer)
+{
+	const struct bio_vec *piece = buffer->vec + 1;
+
+	for (; piece <= buffer->vec + buffer->count; piece++)
+		if (piece->bv_offset + piece->bv_len > PAGE_SIZE ||
+		    !sendpage_ok(piece->bv_page))
+			return false;
+	return true;
 }
 
 void soft_buffer_iter(struct soft_buffer *buffer, struct iov_iter *iter,

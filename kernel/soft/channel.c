@@ -196,6 +196,19 @@ static void soft_channel_ack(struct work_struct *work)
 	soft_outbound_kick(channel);
 }
 
+/* What is about to fail must not go on leaving from its consumer's pages. */
+static void soft_channel_release_socket(struct soft_channel *channel)
+{
+	bool lent = channel->in.op && channel->in.op->out.lends_pages;
+	struct soft_op *op;
+
+	list_for_each_entry(op, &channel->unanswered, entry)
+		lent |= op->out.lends_pages;
+	if (lent)
+		sock_no_linger(channel->sock->sk);
+	sock_release(channel->sock);
+}
+
 static void soft_channel_close(struct work_struct *work)
 {
 	struct soft_channel *channel =
@@ -220,7 +233,7 @@ static void soft_channel_close(struct work_struct *work)
 
 	mutex_lock(&channel->write_mutex);
 	if (channel->sock)
-		sock_release(channel->sock);
+		soft_channel_release_socket(channel);
 	channel->sock = NULL;
 	mutex_unlock(&channel->write_mutex);
 

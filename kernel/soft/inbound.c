@@ -2,6 +2,7 @@
 /* Reading frames, straight into the memory that they matched. */
 
 #include <linux/sched/mm.h>
+#include <net/tcp.h>
 
 #include "channel.h"
 
@@ -150,6 +151,14 @@ static int soft_read_data(struct soft_channel *channel)
 	return err;
 }
 
+/* Saves a read that would find nothing. Whatever comes next queues the work. */
+static bool soft_is_drained(const struct sock *sk)
+{
+	return READ_ONCE(sk->sk_state) == TCP_ESTABLISHED &&
+	       READ_ONCE(tcp_sk(sk)->rcv_nxt) ==
+		       READ_ONCE(tcp_sk(sk)->copied_seq);
+}
+
 void soft_inbound_work(struct work_struct *work)
 {
 	struct soft_channel *channel =
@@ -169,7 +178,8 @@ void soft_inbound_work(struct work_struct *work)
 			break;
 		bytes += be32_to_cpu(channel->in.frame.length);
 		soft_end_frame(channel);
-	} while (++frames < SOFT_FRAMES_PER_TURN &&
+		err = soft_is_drained(channel->sock->sk) ? -EAGAIN : 0;
+	} while (!err && ++frames < SOFT_FRAMES_PER_TURN &&
 		 bytes < SOFT_BYTES_PER_TURN);
 
 	if (!err)

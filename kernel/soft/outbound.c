@@ -1,15 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
  * Writing frames. Successes are acknowledged in bulk, on the next frame that
- * goes the same way or after a tick, which the contract allows: it promises
+ * goes the same way or after a pause, which the contract allows: it promises
  * nothing about when a transmit completes. A NIC answers itself at once.
  */
 
 #include <linux/sched/mm.h>
 
+#include "compat/socket.h"
 #include "channel.h"
 
 #define SOFT_ACK_EVERY 16
+#define SOFT_ACK_DELAY DIV_ROUND_UP(HZ, 50)
 
 /* A result or a bare acknowledgement. */
 struct soft_answer {
@@ -92,7 +94,8 @@ static void soft_outbound_success(struct soft_channel *channel)
 			  SOFT_ACK_EVERY ||
 		  channel->peer_nic == soft_nic_address(channel->nic->ip);
 	if (!channel->err)
-		queue_delayed_work(soft_net_wq, &channel->ack_work, 1);
+		queue_delayed_work(soft_net_wq, &channel->ack_work,
+				   SOFT_ACK_DELAY);
 	spin_unlock(&channel->lock);
 	if (overdue) {
 		soft_outbound_ack(channel);
@@ -128,13 +131,12 @@ void soft_outbound_answer(struct soft_channel *channel,
 }
 
 /* Returns 0 once all of part has gone into the socket. */
-static int soft_send_part(struct socket *sock, struct iov_iter *part, bool more)
+static int soft_send_part(struct socket *sock, struct iov_iter *part, int flags)
 {
 	while (iov_iter_count(part)) {
 		struct msghdr msg = {
 			.msg_iter = *part,
-			.msg_flags = MSG_DONTWAIT | MSG_NOSIGNAL |
-				     (more ? MSG_MORE : 0),
+			.msg_flags = MSG_DONTWAIT | MSG_NOSIGNAL | flags,
 		};
 		int sent = sock_sendmsg(sock, &msg);
 
@@ -143,6 +145,18 @@ static int soft_send_part(struct socket *sock, struct iov_iter *part, bool more)
 		iov_iter_advance(part, sent);
 	}
 	return 0;
+}
+
+static int soft_send(struct socket *sock, struct soft_out *out, bool more)
+{
+	int last = more ? MSG_MORE : 0;
+	int err = soft_send_part(sock, &out->parts[0],
+				 iov_iter_count(&out->parts[1]) ? MSG_MORE :
+								  last);
+
+	if (out->lends_pages)
+		last |= COMPAT_MSG_SPLICE_PAGES;
+	return err ?: soft_send_part(sock, &out->parts[1], last);
 }
 
 /* Under write_mutex. When the socket is full, its callback resumes us. */
@@ -163,9 +177,7 @@ void soft_outbound_flush(struct soft_channel *channel)
 		if (!out)
 			break;
 
-		err = soft_send_part(channel->sock, &out->parts[0], more || iov_iter_count(&out->parts[1])) ?:
-			      soft_send_part(channel->sock, &out->parts[1],
-					     more);
+		err = soft_send(channel->sock, out, more);
 		if (err)
 			break;
 		spin_lock(&channel->lock);

@@ -176,6 +176,7 @@ struct soft_out {
 	struct soft_frame frame;
 	struct bio_vec frame_vec;
 	struct iov_iter parts[2];
+	bool lends_pages; /* the socket may keep those of parts[1], uncopied */
 	void (*sent)(struct soft_out *out, bool whole);
 };
 
@@ -359,6 +360,7 @@ bool soft_mapping_sleeps(const struct kfi_msg_tagged *post);
 struct soft_buffer *soft_buffer_map(const struct kfi_msg_tagged *post,
 				    gfp_t gfp);
 struct soft_buffer *soft_buffer_clone(struct soft_buffer *buffer);
+bool soft_buffer_can_be_lent(const struct soft_buffer *buffer);
 void soft_buffer_iter(struct soft_buffer *buffer, struct iov_iter *iter,
 		      unsigned int direction, size_t offset, size_t len);
 

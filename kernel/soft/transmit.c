@@ -3,6 +3,8 @@
 
 #include "soft.h"
 
+#define SOFT_LEND_MIN (32 * 1024)
+
 static void soft_op_count(const struct soft_op *op)
 {
 	size_t len = op->buffer->len;
@@ -69,19 +71,37 @@ void soft_op_answered(struct soft_op *op, int err)
 	soft_op_pass_stage(op);
 }
 
+/*
+ * As a NIC would, we read a large transmit from where it lies, until the peer
+ * acknowledges it. A local peer's socket would hold it past a failure.
+ */
+static bool soft_op_lends_pages(const struct soft_op *op)
+{
+	return op->out.frame.kind != SOFT_READ &&
+	       op->buffer->len >= SOFT_LEND_MIN &&
+	       soft_buffer_can_be_lent(op->buffer) &&
+	       !soft_ip_of_address(op->target_nic);
+}
+
 static void soft_op_rewind(struct soft_op *op)
 {
-	bool has_data = op->out.frame.kind != SOFT_READ;
 	struct soft_buffer *buffer = op->buffer;
+	struct soft_out *out = &op->out;
+	size_t len = sizeof(out->frame);
 
-	/* Header and data in one vector, so that one socket call sends both. */
+	/* Header and data in one vector, so that one socket call can send both. */
 	buffer->vec[0] = (struct bio_vec){
-		.bv_page = virt_to_page(&op->out.frame),
-		.bv_offset = offset_in_page(&op->out.frame),
-		.bv_len = sizeof(op->out.frame),
+		.bv_page = virt_to_page(&out->frame),
+		.bv_offset = offset_in_page(&out->frame),
+		.bv_len = len,
 	};
-	iov_iter_bvec(&op->out.parts[0], WRITE, buffer->vec, 1 + buffer->count,
-		      sizeof(op->out.frame) + (has_data ? buffer->len : 0));
+	out->lends_pages = soft_op_lends_pages(op);
+	if (out->lends_pages)
+		soft_buffer_iter(buffer, &out->parts[1], WRITE, 0, buffer->len);
+	else if (out->frame.kind != SOFT_READ)
+		len += buffer->len;
+	iov_iter_bvec(&out->parts[0], WRITE, buffer->vec, 1 + buffer->count,
+		      len);
 	atomic_set(&op->stages, 2);
 }
 
