@@ -75,11 +75,12 @@ def test_a_nic_on_another_subnet_is_left_alone(twin_rig):
     ("server", "cxi1", "link"), ("server", "cxi1", "silence"),
     ("client", "cxi0", "link"), ("client", "cxi1", "silence")])
 def test_connections_leave_a_lost_nic(twin_rig, name, device, loss):
-    """Without its eth0, the client also comes from another IP address."""
+    """Without its eth0 the client comes from another IP address, and only
+    the reply cache of a session follows it there."""
     rig, side = twin_rig, getattr(twin_rig, name)
     other, = INTERFACES.keys() - {device}
     lose, restore = LOSSES[loss]
-    rig.mount("3", "nconnect=4")
+    rig.mount("4.2" if device == "cxi0" else "3", "nconnect=4")
     use_every_connection(rig)
     assert devices(side)[device] == 2
     churn = Churn(rig)

@@ -168,12 +168,12 @@ def _qemu_command(name: str, machine: Machine, console: Path,
         "-chardev", f"socket,id=agent,fd={agent.fileno()}",
         "-device", "virtio-serial-pci",
         "-device", "virtserialport,chardev=agent,nr=1",
-        "-drive",
-        f"file={_escaped(machine.root)},format=raw,if=virtio,snapshot=on",
     ]
-    for disk in machine.disks:
-        command += ["-drive",
-                    f"file={_escaped(disk)},format=raw,if=virtio,cache=unsafe"]
+    for index, disk in enumerate([machine.root, *machine.disks]):
+        command += [
+            "-drive", f"file={_escaped(disk)},format=raw,if=none,id=vd{index},"
+            + ("cache=unsafe" if index else "snapshot=on"),
+            "-device", f"virtio-blk-pci,drive=vd{index}"]
     if machine.window:
         command += [
             "-object", "memory-backend-file,id=window,share=on,"
