@@ -49,7 +49,7 @@ def tar(tree, site):
     run("tar", "-C", tree, "-czf", site / f"{tree.name}.tar.gz", ".")
 
 
-def site_packages(folder, real_libfabric, more=""):
+def site_packages(folder, real_libfabric, its_depends):
     """A libfabric with cxi, which loads only if all the others are found."""
     site = folder / "site's packages"
     site.mkdir()
@@ -69,8 +69,7 @@ def site_packages(folder, real_libfabric, more=""):
     shutil.copy("/bin/true", prefix / "bin/fi_info")
     (prefix / "lib64/pkgconfig").mkdir()
     (prefix / "lib64/pkgconfig/libfabric.pc").write_text(f"prefix={PREFIX}\n")
-    deb(folder / "libfabric", site, "site-libcxi, ibverbs-providers, "
-        "librdmacm1, libpsm2-2" + more)
+    deb(folder / "libfabric", site, f"site-libcxi, {its_depends}")
     return site
 
 

@@ -3,7 +3,6 @@
 import fnmatch
 import re
 import shutil
-import subprocess
 
 import pytest
 
@@ -17,6 +16,7 @@ pytestmark = pytest.mark.long
 MANUAL = (REPO / "docs/image.md").read_text()
 SERVE = f"timeout 60 slingstone serve --nqn {NQN} --volume mem:1M --listen"
 LIBFABRIC = "realpath /usr/lib/*/libfabric.so.1"
+ITS_DEPENDS = "dpkg-query -Wf '${Depends}' libfabric1"
 
 
 @pytest.fixture(scope="module")
@@ -29,13 +29,6 @@ def podman(tmp_path_factory):
 @pytest.fixture(scope="module")
 def image(podman):
     return podman.build("default")
-
-
-@pytest.fixture(scope="module")
-def real_libfabric(podman, image):
-    podman.shell(image, f"cp $({LIBFABRIC}) /out/libfabric",
-                 f"--volume={podman.folder}:/out")
-    return podman.folder / "libfabric"
 
 
 def listed(row):
@@ -152,10 +145,13 @@ def test_an_injected_lnx(podman, image, tmp_path):
         f"--env=FI_LNX_PROV_LINKS={LNX['FI_LNX_PROV_LINKS']}", beside=True)
 
 
-def test_a_sites_packages_need_no_hook(podman, real_libfabric, tmp_path):
+def test_a_sites_packages_need_no_hook(podman, image, tmp_path):
+    depends = podman.shell(
+        image, f"cp $({LIBFABRIC}) /out/real; {ITS_DEPENDS}",
+        f"--volume={tmp_path}:/out")
     built = podman.build(
-        "site", site=stand_ins.site_packages(tmp_path, real_libfabric),
-        packages="libyaml-0-2")
+        "site", packages="libyaml-0-2",
+        site=stand_ins.site_packages(tmp_path, tmp_path / "real", depends))
     podman.transfer(built, tmp_path, "cxi", stand_ins.REAL, beside=True)
     assert podman.shell(
         built, "find / -xdev -name libfabric.so.1 -o -name '*.deb';"
@@ -172,7 +168,7 @@ def test_on_a_cuda_base(podman, tmp_path):
         "gpu", base=stand_ins.cuda_base(tmp_path, podman),
         site=stand_ins.site_packages(
             tmp_path, debian_libfabric() / "libfabric.so.1",
-            ", libpsm-infinipath1"))
+            run("sh", "-c", ITS_DEPENDS)))
     podman.transfer(built, tmp_path, "cxi", stand_ins.REAL, beside=True)
     assert podman.shell(built, "echo $ENTERED $LD_LIBRARY_PATH/*.12").split() \
         == ["yes", "/usr/local/cuda/lib64/libcudart.so.12"]
@@ -199,8 +195,7 @@ def test_a_bad_site_is_refused(tmp_path, name, complaint):
 
 
 def test_bad_paths_are_refused(tmp_path):
-    subprocess.run(["tar", "-cf", tmp_path / "root.tar", "README.md"],
-                   cwd=REPO, check=True)
+    run("tar", "-cf", tmp_path / "root.tar", "README.md", cwd=REPO)
     assert "not a directory" in refused(tmp_path, site=tmp_path / "absent")
     assert "must be a saved image" in refused(tmp_path, base="cuda:12")
     assert "not an OCI" in refused(tmp_path, base=tmp_path / "root.tar")
