@@ -35,6 +35,10 @@ if libfabric.found()
     dependencies: libfabric, build_by_default: false)
 endif
 
+if get_option('systemd').allowed()
+  subdir('packaging/systemd')
+endif
+
 if get_option('tests')
   subdir('tests/block')
 endif

@@ -13,6 +13,7 @@
 #include "cli/agent_options.h"
 #include "cli/cli.h"
 #include "cli/offer.h"
+#include "cli/readiness.h"
 #include "control/rpc.h"
 #include "control/state.h"
 #include "control/vhost.h"
@@ -314,7 +315,9 @@ static int run_target(struct server *server, struct state *state,
 				 agent_address(server->agent));
 		if (server->rpc)
 			log_line("taking JSON-RPC on %s", settings.rpc_path);
+		tell_service_manager("READY=1");
 		loop_run(server->loop);
+		tell_service_manager("STOPPING=1");
 		loop_stop_ticker(server->loop, &server->rescan);
 	}
 	rpc_close(server->rpc);
