@@ -7,11 +7,19 @@ BUILD ?= build
 PREFIX ?= /usr/local
 DESTDIR ?=
 MESON_OPTIONS ?=
+KFI_SOFT ?=
+DIST_OUT ?= build/dist
+RPM_OPTIONS ?=
+
+# make passes a leading ~ on as it was typed.
+home = $(if $(filter ~/%,$(firstword $(1))),$(patsubst ~/%,$(HOME)/%,$(1)),$(1))
+STAGED = DESTDIR="$(if $(DESTDIR),$$(realpath -m -- "$(call home,$(DESTDIR))"))"
 
 PYTHON := /usr/bin/python3
 PYTEST := $(PYTHON) -m pytest
 
-.PHONY: all programs install modules image demo test test-long bench-nfs bench-block lint clean
+.PHONY: all programs modules image demo test test-long bench-nfs bench-block lint clean
+.PHONY: install uninstall install-modules uninstall-modules dist deb rpm
 
 # Naming a kernel or a kfabric asks for the modules as well.
 all: programs $(if $(KFABRIC_DIR)$(filter-out file,$(origin KDIR)),modules)
@@ -22,8 +30,12 @@ programs:
 	@ninja -C "$(BUILD)"
 
 install: programs
-	@meson configure "$(BUILD)" --prefix "$(PREFIX)" $(MESON_OPTIONS)
-	@DESTDIR="$(abspath $(DESTDIR))" meson install -C "$(BUILD)"
+	@meson configure "$(BUILD)" --prefix "$(call home,$(PREFIX))" $(filter -D%,$(MESON_OPTIONS))
+	@$(STAGED) meson install -C "$(BUILD)"
+	@test -n "$(DESTDIR)" || test "$$(id -u)" != 0 || ldconfig
+
+uninstall:
+	@ninja -C "$(BUILD)" uninstall
 
 modules:
 	+@tools/build-modules "$(KDIR)" "$(MODULES_OUT)" "$(KFABRIC_DIR)"
@@ -31,6 +43,22 @@ modules:
 image:
 	@! command -v dpkg-query >/dev/null || tools/install-packages image
 	@packaging/image/build "$(or $(IMAGE),build/slingstone-image.tar)"
+
+install-modules uninstall-modules:
+	+@$(STAGED) KFABRIC_DIR="$(KFABRIC_DIR)" KFI_SOFT="$(KFI_SOFT)" \
+		tools/install-modules $(@:-modules=) "$(KDIR)" "$(MODULES_OUT)"
+
+dist:
+	@tools/make-dist tar "$(DIST_OUT)"
+
+deb:
+	@tools/install-packages build deb
+	@tools/make-dist deb "$(DIST_OUT)"
+
+# On Debian, rpm's database knows nothing of what is installed.
+rpm:
+	@! command -v dpkg-query >/dev/null || tools/install-packages build rpm
+	@tools/make-dist rpm "$(DIST_OUT)" $(if $(shell command -v dpkg-query),--nodeps) $(RPM_OPTIONS)
 
 demo:
 	@tools/install-packages lab
