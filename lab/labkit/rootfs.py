@@ -27,18 +27,23 @@ def _debian_sources() -> list[str]:
     return sorted(set(lines.splitlines()))
 
 
-def _build_root(folder: Path) -> None:
+def bootstrap(target: Path, packages: list[str], *options: str) -> None:
+    """Make a Debian 12 root: a folder, or an archive if it is named so."""
     refresh_package_lists()
-    apt_options = folder / "apt.conf"
+    apt_options = target.with_name("apt.conf")
     apt_options.write_text(run("apt-config", "dump", "--no-empty",
                                "Acquire::http", "Acquire::https",
                                "Acquire::Check-Valid-Until"))
     run("mmdebstrap", "--variant=essential", f"--aptopt={apt_options}",
-        "--include=" + ",".join(PACKAGES),
+        "--include=" + ",".join(packages),
         "--dpkgopt=path-exclude=/usr/share/doc/*",
         "--dpkgopt=path-exclude=/usr/share/locale/*",
-        "--dpkgopt=path-exclude=/usr/share/man/*",
-        "bookworm", folder / "root.tar", *_debian_sources())
+        "--dpkgopt=path-exclude=/usr/share/man/*", *options,
+        "bookworm", target, *_debian_sources())
+
+
+def _build_root(folder: Path) -> None:
+    bootstrap(folder / "root.tar", PACKAGES)
     # One fakeroot for both steps, so that the image keeps the tar's owners.
     run("fakeroot", "sh", "-ec",
         "mkdir tree; tar -xf root.tar -C tree --exclude='./dev/*';"

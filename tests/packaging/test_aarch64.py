@@ -1,0 +1,88 @@
+"""The user-space half, cross-built for aarch64 and run under qemu-user."""
+
+import re
+import subprocess
+
+import pytest
+
+from labkit.host import REPO, cached, digest, require_packages, run
+from labkit.rootfs import bootstrap
+
+pytestmark = pytest.mark.long
+
+LIBRARIES = ["libc6-dev", "libfabric-dev", "libibverbs-dev", "libisal-dev",
+             "libjson-c-dev", "libnghttp2-dev", "libprotobuf-c-dev",
+             "librbd-dev", "librdmacm-dev", "libssl-dev", "liburing-dev",
+             "uuid-dev"]
+PROGRAMS = ["layers", "properties", "engines", "packed_faults"]
+CASES = [(program, case) for program in PROGRAMS for case in re.findall(
+    r"CASE\((\w+)\)", (REPO / f"tests/block/{program}.c").read_text())]
+
+
+def unpack_libraries(folder):
+    root = folder / "tree"
+    bootstrap(root, LIBRARIES, "--variant=extract", "--architectures=arm64")
+    for link in root.rglob("*.so*"):
+        if link.is_symlink() and link.readlink().is_absolute():
+            target = root / link.readlink().relative_to("/")
+            link.unlink()
+            link.symlink_to(target)
+
+
+@pytest.fixture(scope="module")
+def aarch64():
+    """The build folder, and the command that runs what is in it."""
+    require_packages("build", "lab", "arm64", "qemu-user")
+    root = cached("sysroot-arm64-" + digest(*LIBRARIES),
+                  "fetching libraries for arm64", unpack_libraries) / "tree"
+    build = REPO / "build/aarch64"
+    build.mkdir(parents=True, exist_ok=True)
+    # In place of installing :arm64 packages on this host.
+    flags = [f"--sysroot={root}", f"-L{root}/usr/lib/aarch64-linux-gnu"]
+    if not (build / "build.ninja").exists():
+        (build / "sysroot.ini").write_text(f"""
+[properties]
+sys_root = '{root}'
+pkg_config_libdir = '{root}/usr/lib/aarch64-linux-gnu/pkgconfig'
+[built-in options]
+c_args = {flags[:1]}
+c_link_args = {flags}
+""")
+        run("meson", "setup", build, "--cross-file=packaging/aarch64.ini",
+            f"--cross-file={build}/sysroot.ini", "--auto-features=enabled",
+            "-Diaa=disabled", "-Dwerror=true", "-Dtests=true", cwd=REPO)
+    run("meson", "compile", "-C", build, "slingstone:executable",
+        "slingstone:shared_library", *PROGRAMS)
+    run("aarch64-linux-gnu-gcc", *flags, "-D_GNU_SOURCE", "-O2", "-Wall",
+        "-Werror", "-shared", "-fPIC", "-o", build / "inline_uring.so",
+        REPO / "tests/packaging/inline_uring.c")
+    return build, ["qemu-aarch64", "-L", root,
+                   "-E", f"LD_PRELOAD={build}/inline_uring.so"]
+
+
+@pytest.mark.parametrize("program, case", CASES)
+def test_in_c(aarch64, program, case):
+    build, emulator = aarch64
+    subprocess.run([*emulator, build / "tests/block" / program, case],
+                   check=True, timeout=600)
+
+
+def test_target_serves_a_compressed_volume(aarch64, tmp_path):
+    build, emulator = aarch64
+    program = [*emulator, build / "slingstone"]
+    nqn = "nqn.2026-01.org.example:disk"
+    data = (REPO / "README.md").read_bytes() * 100
+    (tmp_path / "in").write_bytes(data)
+    with subprocess.Popen(
+            [*program, "serve", "--nqn", nqn, "--listen", "tcp://127.0.0.1:0",
+             "--volume", f"packed:{tmp_path}/disk,size=16M"], text=True,
+            stdout=subprocess.PIPE) as target:
+        try:
+            port = re.search(r" -s (\d+)", target.stdout.readline())[1]
+            uri = f"tcp://127.0.0.1:{port}/{nqn}"
+            run(*program, "copy", tmp_path / "in", uri)
+            run(*program, "copy", "--size", "2M", uri, tmp_path / "out")
+        finally:
+            target.terminate()
+    assert target.returncode == 0
+    assert (tmp_path / "out").read_bytes() == data.ljust(2 << 20, b"\0")
