@@ -13,6 +13,8 @@ add_project_arguments(
   language: 'c')
 
 subdir('src')
+subdir('man')
+subdir('packaging/completion')
 
 host_library = shared_library('slingstone',
   link_whole: host_part,

@@ -23,6 +23,10 @@ static const char help[] =
 	"create never overwrites: the file must be new, or the device blank.\n"
 	"check reads everything, lists what is damaged, and then exits with 1.\n"
 	"\n"
+	"  --size SIZE  for create: the volume's, as hosts see it\n"
+	"  --block N    for create: 512 or 4096\n"
+	"  --json       for info: print one JSON object\n"
+	"\n"
 	"Example:\n"
 	"  slingstone volume create data.pack --size 100G\n";
 

@@ -1,0 +1,1 @@
+install_man('slingstone.1', 'libslingstone.3', 'slingstone-modules.7')

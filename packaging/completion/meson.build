@@ -1,0 +1,2 @@
+install_data('slingstone.bash', rename: 'slingstone',
+  install_dir: get_option('datadir') / 'bash-completion/completions')
