@@ -202,6 +202,8 @@ depmod -a %{kernel_release} || :
 %license LICENSE
 %doc README.md docs
 %{_bindir}/slingstone
+%{_datadir}/bash-completion/completions/slingstone
+%{_mandir}/man[17]/*
 %{systemd_dir}/system/slingstone-target.service
 
 %files libs
@@ -213,6 +215,7 @@ depmod -a %{kernel_release} || :
 %{_includedir}/slingstone.h
 %{_libdir}/libslingstone.so
 %{_libdir}/pkgconfig/slingstone.pc
+%{_mandir}/man3/*
 %endif
 
 %files nfs
