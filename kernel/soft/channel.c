@@ -192,8 +192,7 @@ static void soft_channel_ack(struct work_struct *work)
 	struct soft_channel *channel =
 		container_of(work, struct soft_channel, ack_work.work);
 
-	soft_outbound_ack(channel);
-	soft_outbound_kick(channel);
+	soft_outbound_ack_overdue(channel);
 }
 
 /* What is about to fail must not go on leaving from its consumer's pages. */

@@ -36,6 +36,7 @@ struct soft_channel {
 	int err; /* once set, nothing more is queued */
 	struct list_head outgoing, unanswered;
 	u32 requests_out, requests_in, requests_acked;
+	u32 requests_overdue; /* those that the ack work is waiting to see go */
 };
 
 /* channel.c */
@@ -47,7 +48,7 @@ bool soft_channel_pause(struct soft_channel *channel, unsigned long wait);
 bool soft_outbound_request(struct soft_channel *channel, struct soft_op *op);
 void soft_outbound_answer(struct soft_channel *channel,
 			  struct soft_match *match, bool with_data);
-void soft_outbound_ack(struct soft_channel *channel);
+void soft_outbound_ack_overdue(struct soft_channel *channel);
 void soft_outbound_flush(struct soft_channel *channel);
 void soft_outbound_kick(struct soft_channel *channel);
 

@@ -11,7 +11,7 @@
 #include "channel.h"
 
 #define SOFT_ACK_EVERY 16
-#define SOFT_ACK_DELAY DIV_ROUND_UP(HZ, 50)
+#define SOFT_ACK_DELAY DIV_ROUND_UP(HZ, 25)
 
 /* A result or a bare acknowledgement. */
 struct soft_answer {
@@ -72,7 +72,7 @@ static struct soft_answer *soft_answer_new(enum soft_frame_kind kind)
 }
 
 /* Only from the channel's own works, which closing waits for. */
-void soft_outbound_ack(struct soft_channel *channel)
+static void soft_outbound_ack(struct soft_channel *channel)
 {
 	struct soft_answer *answer;
 
@@ -85,6 +85,15 @@ void soft_outbound_ack(struct soft_channel *channel)
 	spin_unlock(&channel->lock);
 }
 
+/* Under channel->lock. */
+static void soft_outbound_ack_later(struct soft_channel *channel)
+{
+	if (channel->err || delayed_work_pending(&channel->ack_work))
+		return;
+	channel->requests_overdue = channel->requests_in;
+	queue_delayed_work(soft_net_wq, &channel->ack_work, SOFT_ACK_DELAY);
+}
+
 static void soft_outbound_success(struct soft_channel *channel)
 {
 	bool overdue;
@@ -93,9 +102,24 @@ static void soft_outbound_success(struct soft_channel *channel)
 	overdue = ++channel->requests_in - channel->requests_acked >=
 			  SOFT_ACK_EVERY ||
 		  channel->peer_nic == soft_nic_address(channel->nic->ip);
-	if (!channel->err)
-		queue_delayed_work(soft_net_wq, &channel->ack_work,
-				   SOFT_ACK_DELAY);
+	soft_outbound_ack_later(channel);
+	spin_unlock(&channel->lock);
+	if (overdue) {
+		soft_outbound_ack(channel);
+		soft_outbound_kick(channel);
+	}
+}
+
+/* While other frames keep carrying acknowledgements, this sends none. */
+void soft_outbound_ack_overdue(struct soft_channel *channel)
+{
+	bool overdue;
+
+	spin_lock(&channel->lock);
+	overdue = (s32)(channel->requests_overdue - channel->requests_acked) >
+		  0;
+	if (!overdue && channel->requests_in != channel->requests_acked)
+		soft_outbound_ack_later(channel);
 	spin_unlock(&channel->lock);
 	if (overdue) {
 		soft_outbound_ack(channel);
