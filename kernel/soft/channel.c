@@ -2,6 +2,7 @@
 /* The life of a channel: connecting, accepting and closing. */
 
 #include <linux/sched/mm.h>
+#include <linux/sched/stat.h>
 #include <net/tcp.h>
 
 #include "compat/socket.h"
@@ -187,6 +188,33 @@ static void soft_channel_write(struct work_struct *work)
 	mutex_unlock(&channel->write_mutex);
 }
 
+static void soft_channel_write_batch(struct work_struct *work)
+{
+	soft_channel_write(&container_of(work, struct soft_channel, batch_work)
+				    ->write_work);
+}
+
+/*
+ * A packet costs far more than a frame. So while the peer has yet to answer
+ * earlier requests, the threads that wait for this CPU first add theirs.
+ */
+static bool soft_channel_batch(struct soft_channel *channel, u32 first)
+{
+	struct soft_op *oldest;
+	bool batch;
+
+	if (single_task_running())
+		return false;
+	spin_lock(&channel->lock);
+	oldest = list_first_entry_or_null(&channel->unanswered, struct soft_op,
+					  entry);
+	batch = !channel->err && oldest && (s32)(first - oldest->number) > 0;
+	if (batch)
+		queue_work(soft_batch_wq, &channel->batch_work);
+	spin_unlock(&channel->lock);
+	return batch;
+}
+
 static void soft_channel_ack(struct work_struct *work)
 {
 	struct soft_channel *channel =
@@ -227,6 +255,7 @@ static void soft_channel_close(struct work_struct *work)
 	mutex_unlock(&channel->write_mutex);
 	cancel_work_sync(&channel->read_work);
 	cancel_work_sync(&channel->write_work);
+	cancel_work_sync(&channel->batch_work);
 	cancel_delayed_work_sync(&channel->ack_work);
 	cancel_delayed_work_sync(&channel->resume_work);
 
@@ -261,6 +290,7 @@ static struct soft_channel *soft_channel_new(struct soft_nic *nic, u32 peer_nic)
 	INIT_WORK(&channel->connect_work, soft_channel_connect);
 	INIT_WORK(&channel->read_work, soft_inbound_work);
 	INIT_WORK(&channel->write_work, soft_channel_write);
+	INIT_WORK(&channel->batch_work, soft_channel_write_batch);
 	INIT_WORK(&channel->close_work, soft_channel_close);
 	INIT_DELAYED_WORK(&channel->ack_work, soft_channel_ack);
 	INIT_DELAYED_WORK(&channel->resume_work, soft_channel_resume);
@@ -298,6 +328,7 @@ void soft_channel_submit(struct soft_nic *nic, struct list_head *ops)
 {
 	u32 target = list_first_entry(ops, struct soft_op, entry)->target_nic;
 	struct soft_channel *channel = soft_channel_get(nic, target);
+	u32 first = channel ? READ_ONCE(channel->requests_out) + 1 : 0;
 	struct soft_op *op, *next;
 
 	list_for_each_entry_safe(op, next, ops, entry) {
@@ -310,7 +341,8 @@ void soft_channel_submit(struct soft_nic *nic, struct list_head *ops)
 		}
 	}
 	if (channel) {
-		soft_outbound_kick(channel);
+		if (!soft_channel_batch(channel, first))
+			soft_outbound_kick(channel);
 		kref_put(&channel->ref, soft_channel_free);
 	}
 }

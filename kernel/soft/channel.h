@@ -23,6 +23,7 @@ struct soft_channel {
 	struct soft_nic *nic;
 	u32 peer_nic;
 	struct work_struct connect_work, read_work, write_work, close_work;
+	struct work_struct batch_work; /* writes, but at no raised priority */
 	struct delayed_work ack_work, resume_work;
 	unsigned long silent_since; /* the resume work's own; 0 if not silent */
 	struct soft_inbound in;

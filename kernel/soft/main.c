@@ -21,7 +21,7 @@ MODULE_PARM_DESC(
 	rnr_timeout,
 	"Nanoseconds for which an unmatched transmit is retried (500000)");
 
-struct workqueue_struct *soft_cq_wq, *soft_net_wq;
+struct workqueue_struct *soft_cq_wq, *soft_net_wq, *soft_batch_wq;
 struct platform_device *soft_device; /* for consumers to map scatterlists for */
 DEFINE_PER_CPU(struct soft_counters, soft_counters);
 
@@ -54,6 +54,8 @@ static void soft_release(void)
 	unregister_inetaddr_notifier(&soft_address_notifier);
 	if (!IS_ERR(soft_device))
 		platform_device_unregister(soft_device);
+	if (soft_batch_wq)
+		destroy_workqueue(soft_batch_wq);
 	if (soft_net_wq)
 		destroy_workqueue(soft_net_wq);
 	if (soft_cq_wq)
@@ -76,8 +78,9 @@ static int __init soft_init(void)
 	register_inetaddr_notifier(&soft_address_notifier);
 	soft_cq_wq = alloc_workqueue("kfi_soft_cq", flags, 0);
 	soft_net_wq = alloc_workqueue("kfi_soft_net", flags, 0);
+	soft_batch_wq = alloc_workqueue("kfi_soft_batch", WQ_MEM_RECLAIM, 0);
 	soft_device = platform_device_register_full(&device);
-	if (soft_cq_wq && soft_net_wq && !IS_ERR(soft_device))
+	if (soft_cq_wq && soft_net_wq && soft_batch_wq && !IS_ERR(soft_device))
 		err = kfi_provider_register(&soft_provider);
 	if (err)
 		soft_release();

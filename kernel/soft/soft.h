@@ -258,7 +258,7 @@ static inline u32 soft_nic_address(__be32 ip)
 }
 
 /* main.c */
-extern struct workqueue_struct *soft_cq_wq, *soft_net_wq;
+extern struct workqueue_struct *soft_cq_wq, *soft_net_wq, *soft_batch_wq;
 extern struct platform_device *soft_device;
 extern unsigned short soft_port;
 extern unsigned long soft_rnr_timeout;
