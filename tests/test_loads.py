@@ -23,6 +23,8 @@ while not os.path.exists("/tmp/stop"):
     else:
         assert file.read(0, {size}, 0) == data
 assert file.read(0, {size}, 0) == data"""
+# The Ethernet driver allocates in interrupts, on top of whatever was running.
+IN_TASK = "!(common_flags & 0x18)"
 OUR_MODULES = {"rpcrdma_kfi", "xprtrdma_kfi", "svcrdma_kfi"}
 
 
@@ -74,17 +76,17 @@ def test_many_deep_queues_of_small_writes(rig):
 
 
 def allocations(rig, condition, work):
-    """How many page allocations that meet it are the transport's own."""
+    """The stacks of the transport's own page allocations that meet it."""
     trigger = f"{TRACING}/events/kmem/mm_page_alloc/trigger"
     rig.server(f"echo >{TRACING}/trace;"
-               f"echo 'stacktrace if {condition}' >{trigger}")
+               f"echo 'stacktrace if {condition} && {IN_TASK}' >{trigger}")
     work()
     stacks = rig.server(f"echo '!stacktrace' >{trigger}; cat {TRACING}/trace")
     # A slab asks for many pages but makes do with few, and keeps them.
-    callers = [re.search(r"\[(\w*kfi\w*)\]$", stack, re.MULTILINE)
-               for stack in stacks.split("<stack trace>")
-               if "_slab" not in stack]
-    return sum(caller[1] in OUR_MODULES for caller in callers if caller)
+    return [stack for stack in stacks.split("<stack trace>")
+            if "_slab" not in stack
+            and (caller := re.search(r"\[(\w*kfi\w*)\]$", stack, re.MULTILINE))
+            and caller[1] in OUR_MODULES]
 
 
 def test_many_threads_need_no_contiguous_memory(own_rig):
@@ -99,7 +101,7 @@ def test_many_threads_need_no_contiguous_memory(own_rig):
                "mkdir /holes; mount -t tmpfs -o size=100% holes /holes")
     rig.mount("3")
     # Its pool grows by single pages, which shows that the tracing finds us.
-    assert allocations(rig, "order == 0", work) > 0
+    assert allocations(rig, "order == 0", work)
     rig.server(python("""
 import mmap, os
 free = os.sysconf("SC_AVPHYS_PAGES") * mmap.PAGESIZE - (64 << 20)
@@ -108,7 +110,7 @@ os.posix_fallocate(file, 0, free)
 memory = mmap.mmap(file, free)
 for start in range(0, 512 << 20, 4 * mmap.PAGESIZE):
     memory.madvise(mmap.MADV_REMOVE, start, 3 * mmap.PAGESIZE)"""))
-    assert allocations(rig, "order > 0", work) == 0
+    assert allocations(rig, "order > 0", work)[:3] == []
 
 
 @pytest.mark.parametrize("name", ["client", "server"])

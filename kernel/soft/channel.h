@@ -17,6 +17,12 @@ struct soft_inbound {
 	struct soft_op *op; /* what a result answers */
 };
 
+/* Bytes read early, so that a header and a short message take one read. */
+struct soft_lookahead {
+	unsigned int start, end;
+	u8 bytes[2048];
+};
+
 struct soft_channel {
 	struct kref ref;
 	struct list_head entry; /* nic->channels, under nic->lock */
@@ -27,6 +33,7 @@ struct soft_channel {
 	struct delayed_work ack_work, resume_work;
 	unsigned long silent_since; /* the resume work's own; 0 if not silent */
 	struct soft_inbound in;
+	struct soft_lookahead ahead; /* the read work's own */
 
 	struct mutex write_mutex; /* sock, and sending the first of outgoing */
 	struct socket *sock; /* NULL until connected */

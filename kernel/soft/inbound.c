@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* Reading frames, straight into the memory that they matched. */
+/* Reading frames into the memory that they matched. */
 
 #include <linux/sched/mm.h>
 #include <net/tcp.h>
@@ -97,16 +97,42 @@ static void soft_end_frame(struct soft_channel *channel)
 	memset(in, 0, sizeof(*in));
 }
 
-/* Returns 0 once iter is full. */
-static int soft_read_all(struct socket *sock, struct iov_iter *iter, int flags)
+static int soft_read_ahead(struct soft_channel *channel)
 {
+	struct soft_lookahead *ahead = &channel->ahead;
+	struct kvec all = { ahead->bytes, sizeof(ahead->bytes) };
+	struct msghdr msg = {};
+	int got = kernel_recvmsg(channel->sock, &msg, &all, 1, all.iov_len,
+				 MSG_DONTWAIT);
+
+	ahead->start = 0;
+	ahead->end = max(got, 0);
+	return got;
+}
+
+/* Returns 0 once iter is full. */
+static int soft_read_all(struct soft_channel *channel, struct iov_iter *iter,
+			 int flags)
+{
+	struct soft_lookahead *ahead = &channel->ahead;
+
 	while (iov_iter_count(iter)) {
 		struct msghdr msg = { .msg_iter = *iter };
-		int got = sock_recvmsg(sock, &msg, MSG_DONTWAIT | flags);
+		int got;
 
+		if (ahead->start < ahead->end) {
+			got = copy_to_iter(ahead->bytes + ahead->start,
+					   ahead->end - ahead->start, iter);
+			ahead->start += got;
+		} else if (iov_iter_count(iter) < sizeof(ahead->bytes)) {
+			got = soft_read_ahead(channel);
+		} else {
+			got = sock_recvmsg(channel->sock, &msg,
+					   MSG_DONTWAIT | flags);
+			iov_iter_advance(iter, max(got, 0));
+		}
 		if (got <= 0)
 			return got ?: -ECONNRESET;
-		iov_iter_advance(iter, got);
 	}
 	return 0;
 }
@@ -126,7 +152,7 @@ static int soft_read_header(struct soft_channel *channel)
 	if (!rest.iov_len)
 		return 0;
 	iov_iter_kvec(&iter, READ, &rest, 1, rest.iov_len);
-	err = soft_read_all(channel->sock, &iter, 0);
+	err = soft_read_all(channel, &iter, 0);
 	in->header_len = sizeof(in->frame) - iov_iter_count(&iter);
 	return err ?: soft_begin_frame(channel);
 }
@@ -142,19 +168,22 @@ static int soft_read_data(struct soft_channel *channel)
 		return -EAGAIN;
 	if (in->frame.kind == SOFT_READ)
 		return 0;
-	err = soft_read_all(channel->sock, &in->match.data, 0);
+	err = soft_read_all(channel, &in->match.data, 0);
 	if (err || !in->excess)
 		return err;
 	iov_iter_discard(&nowhere, READ, in->excess);
-	err = soft_read_all(channel->sock, &nowhere, MSG_TRUNC);
+	err = soft_read_all(channel, &nowhere, MSG_TRUNC);
 	in->excess = iov_iter_count(&nowhere);
 	return err;
 }
 
 /* Saves a read that would find nothing. Whatever comes next queues the work. */
-static bool soft_is_drained(const struct sock *sk)
+static bool soft_is_drained(const struct soft_channel *channel)
 {
-	return READ_ONCE(sk->sk_state) == TCP_ESTABLISHED &&
+	const struct sock *sk = channel->sock->sk;
+
+	return channel->ahead.start == channel->ahead.end &&
+	       READ_ONCE(sk->sk_state) == TCP_ESTABLISHED &&
 	       READ_ONCE(tcp_sk(sk)->rcv_nxt) ==
 		       READ_ONCE(tcp_sk(sk)->copied_seq);
 }
@@ -178,7 +207,7 @@ void soft_inbound_work(struct work_struct *work)
 			break;
 		bytes += be32_to_cpu(channel->in.frame.length);
 		soft_end_frame(channel);
-		err = soft_is_drained(channel->sock->sk) ? -EAGAIN : 0;
+		err = soft_is_drained(channel) ? -EAGAIN : 0;
 	} while (!err && ++frames < SOFT_FRAMES_PER_TURN &&
 		 bytes < SOFT_BYTES_PER_TURN);
 
