@@ -34,7 +34,9 @@ install: programs
 	@$(STAGED) meson install -C "$(BUILD)"
 	@test -n "$(DESTDIR)" || test "$$(id -u)" != 0 || ldconfig
 
+# Meson deletes what the last "make install" wrote, wherever that was.
 uninstall:
+	$(if $(DESTDIR),$(error make uninstall undoes the last make install, and takes no DESTDIR))
 	@ninja -C "$(BUILD)" uninstall
 
 modules:

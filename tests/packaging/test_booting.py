@@ -132,7 +132,9 @@ def test_diskless_root_awaits_a_late_fabric(cluster, diskless_root, roots):
     node.write("/tmp/late/etc/systemd/system/cxi_rh@.service.d/late.conf",
                "[Service]\nExecStartPre=/usr/bin/sh -c 'until dmesg | grep -q"
                f" \"no kfabric\"; do sleep 5; done; sleep {LATE}'\n")
-    # The first option is as for any NFS root; the last three, as HPE's do.
+    node.write("/tmp/late/etc/systemd/network/00-keep-names.link",
+               "[Match]\nOriginalName=*\n")
+    # No option names our module. The last two add the retry handler.
     said = node.run(f"""
         mkdir /tmp/late/etc/systemd/system/initrd.target.wants
         ln -s ../cxi_rh@.service \
@@ -143,8 +145,7 @@ def test_diskless_root_awaits_a_late_fabric(cluster, diskless_root, roots):
             --add-drivers virtio_console --kernel-cmdline \
             'root=nfs4:192.0.2.1:/diskless:proto=rdma rw
              ip=192.0.2.2:::24:client:eth0:none' \
-            --include /etc/systemd/network/99-default.link \
-                /etc/systemd/network/99-default.link --include /tmp/late / \
+            --include /tmp/late / \
             --install '/etc/systemd/system/cxi_rh@.service
                 /usr/local/lib/fabric-nic bash' /initramfs""")
     assert "Including module: slingstone" in said

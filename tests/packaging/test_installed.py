@@ -102,6 +102,10 @@ def check_target_is_confined(cluster, guest):
         chmod 666 /srv/file /dev/vdb
         add /srv/file || true
         add /dev/vdb || true
+        for folder in /tmp /var/tmp; do
+            ! nsenter -m -t $(systemctl show -P MainPID slingstone-target) \
+                mkdir $folder/erased || exit 1
+        done
 
         mkdir /etc/systemd/system/slingstone-target.service.d
         printf '%s\\n' [Service] ReadWritePaths=/srv SupplementaryGroups=disk \
@@ -112,7 +116,7 @@ def check_target_is_confined(cluster, guest):
         systemctl restart slingstone-target
         add /srv/file
         add /dev/vdb""")
-    assert "Read-only file system" in said
+    assert said.count("Read-only file system") == 3, said
     assert "Operation not permitted" in said
 
 
@@ -147,8 +151,7 @@ def test_serves_until_removed(request, tmp_path, install):
         cluster.await_boot(guest)
         check_nfs(cluster, guest)
         check_target(cluster, guest)
-        if install is from_debs:
-            check_target_is_confined(cluster, guest)
+        check_target_is_confined(cluster, guest)
         check_stock_returns(cluster, guest, removal)
 
 

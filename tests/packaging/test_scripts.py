@@ -104,6 +104,33 @@ def test_kfabric_is_the_one_that_the_kernel_would_load(tmp_path):
     assert found(tmp_path, EL9) == "cray-kfabric 1.0.0-1"
 
 
+def test_devel_package_of_another_kernel_is_refused(tmp_path):
+    """An error, unlike finding none, leaves that kernel's modules alone."""
+    add_devel(tmp_path, "1.0.0", "default")
+    write(tmp_path / "bin/modinfo", "#!/bin/sh\necho kfi_cxi.ko\n")
+    write(tmp_path / "bin/modprobe",
+          '#!/bin/sh\nprintf "0x7\\tkfree\\n$CRC\\tkfi_getinfo\\n"\n')
+    run("chmod", "-R", "+x", tmp_path / "bin")
+    for checksum, status in ("0x1", 0), ("0x2", 1):
+        done = attempt(REPO / "tools/find-kfabric", EL9, tmp_path / "found",
+                       SYSROOT=str(tmp_path), CRC=checksum,
+                       PATH=f"{tmp_path}/bin:{os.defpath}")
+        assert done.returncode == status
+    assert f"is not the kfabric that Linux {EL9} has" in done.stderr
+
+
+@pytest.mark.parametrize("target", ["install-modules", "uninstall-modules"])
+def test_a_package_s_files_are_left_alone(tmp_path, target):
+    write(tmp_path / "usr/lib/slingstone/listen", "")
+    write(tmp_path / "var/lib/dpkg/info/slingstone-dkms.list",
+          "/usr/lib/slingstone/listen\n")
+    write(tmp_path / "var/lib/dpkg/status", "Package: slingstone-dkms\n"
+          "Status: install ok installed\nVersion: 1\nArchitecture: all\n")
+    done = attempt("make", target, f"DESTDIR={tmp_path}")
+    assert done.returncode and "installed from a package" in done.stderr
+    assert (tmp_path / "usr/lib/slingstone/listen").exists()
+
+
 @pytest.mark.parametrize("setting, reason", [
     ("KFI_SOFT=", "found no kfabric for Linux 9.9"),
     ("KFI_SOFT=maybe", "must be y or n"),
