@@ -70,7 +70,7 @@ static void start_from_plain(void)
 		work[i].job =
 			(struct accel_job){ .output = work[i].plain,
 					    .produced = i % 4 ? SIZE :
-								1 + i * 37 };
+								1u + i * 37 };
 }
 
 static void check_plain(void)
