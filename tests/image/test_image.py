@@ -1,6 +1,7 @@
 """make image, and containers of what it builds."""
 
 import fnmatch
+import os
 import re
 import shutil
 
@@ -199,6 +200,16 @@ def test_bad_paths_are_refused(tmp_path):
     assert "not a directory" in refused(tmp_path, site=tmp_path / "absent")
     assert "must be a saved image" in refused(tmp_path, base="cuda:12")
     assert "not an OCI" in refused(tmp_path, base=tmp_path / "root.tar")
+
+
+@pytest.mark.parametrize("make", [
+    os.mkdir, os.mkfifo, lambda path: path.symlink_to("elsewhere")])
+def test_only_a_regular_file_is_replaced(tmp_path, make):
+    make(tmp_path / "image")
+    before = (tmp_path / "image").lstat()
+    made = make_image(tmp_path / "image")
+    assert made.returncode and "not a regular file" in made.stdout
+    assert (tmp_path / "image").lstat().st_mode == before.st_mode
 
 
 @pytest.mark.parametrize("fault, complaint", [
