@@ -99,7 +99,7 @@ GUARDS = {
         "svc_xprt_set_local(&conn->xprt, local, svc_addr_len(local));", ""),
     "endpoint_is_kept": guard(
         "test_endpoint_outlives_a_reconnect", "link/dialer.c",
-        "\tkfl_dialer_keep(dialer, lane);", "(void)kfl_dialer_keep;"),
+        "if (IS_ERR(lane))", "if (lane)"),
     "allowed_cpus": guard(
         "test_we_are_a_guest_on_the_nic", "link/lane.c",
         "vector = lane->cpu", "vector = lane->index"),

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from nfskit.scale import Crowd
 from rig import MIB, TRACING, python
 
 pytestmark = pytest.mark.long
@@ -73,6 +74,20 @@ def test_many_deep_queues_of_small_writes(rig):
     assert moved["connections_closed"] == 0
     assert moved["soft_rma_reads"] == moved["soft_rma_writes"] == 0
     assert moved["soft_sends"] < 1.05 * moved["messages_received"]
+
+
+def test_a_storm_of_connections_stays_within_nfsds_default_limit(own_rig):
+    """Beyond 64 that have made no valid call, nfsd would evict them."""
+    rig = own_rig
+    crowd = Crowd(rig.cluster, "kfi", 16)
+    rig.server("echo 0 >/proc/fs/nfsd/max_connections; mkdir /export/ram;"
+               "head -c 8M /dev/urandom >/export/ram/file")
+    crowd.mount()
+    crowd.restart_server()
+    before = rig.server.counters()
+    crowd.burst("randwrite", "16k", 4)
+    assert crowd.connected() == crowd.connections
+    assert (rig.server.counters() - before)["connections_closed"] == 0
 
 
 def allocations(rig, condition, work):

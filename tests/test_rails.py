@@ -11,6 +11,7 @@ pytestmark = pytest.mark.long
 INTERFACES = {"cxi0": "eth0", "cxi1": "eth1"}
 LOSSES = {
     "link": ("ip link set {0} down", "ip link set {0} up"),
+    "address": ("ip address flush dev {0}", None),
     # It keeps its carrier, but no neighbour can learn where it is.
     "silence": ("ip link set {0} arp off address 02:00:00:00:ff:ff", None),
 }
@@ -59,21 +60,33 @@ def test_connections_spread_over_nics_and_the_cpus_near_them(twin_rig, kernel):
     assert devices(rig.server) == {"cxi0": 4}
 
 
-def test_a_nic_on_another_subnet_is_left_alone(twin_rig):
+def test_a_nic_that_cannot_be_used_is_left_alone(twin_rig):
+    """One that will not open, and then one on another subnet."""
+    def check():
+        rig.mount("3", "nconnect=4,retry=0")
+        use_every_connection(rig)
+        for side in rig.sides:
+            assert devices(side) == {"cxi0": 4}
+            assert side.counters()["connections_failed"] == 0
+        rig.client("umount /mnt")
+        rig.server.assert_holds_nothing()
+
     rig = twin_rig
+    for side, address in (rig.server, "$SERVER_2"), (rig.client, "$CLIENT_2"):
+        side.start("python3 -c \"import socket, signal; taken = socket."
+                   f"create_server(('{address}', 20050)); signal.pause()\"")
+        side.until("ss -Htln | grep :20050")
+    check()
     for side, host in (rig.server, 1), (rig.client, 2):
         side("ip address flush dev eth1;"
-             f"ip address add 198.51.100.{host}/24 dev eth1")
-    rig.mount("3", "nconnect=4")
-    use_every_connection(rig)
-    for side in rig.sides:
-        assert devices(side) == {"cxi0": 4}
-        assert side.counters()["connections_failed"] == 0
+             f"ip address add 198.51.100.{host}/24 dev eth1; sleep 1")
+    check()
 
 
 @pytest.mark.parametrize("name, device, loss", [
     ("server", "cxi1", "link"), ("server", "cxi1", "silence"),
-    ("client", "cxi0", "link"), ("client", "cxi1", "silence")])
+    ("client", "cxi0", "link"), ("client", "cxi1", "silence"),
+    ("client", "cxi1", "address")])
 def test_connections_leave_a_lost_nic(twin_rig, name, device, loss):
     """Without its eth0 the client comes from another IP address, and only
     the reply cache of a session follows it there."""

@@ -9,11 +9,16 @@
 #include <linux/module.h>
 #include <linux/once.h>
 #include <linux/random.h>
+#include <linux/wait_bit.h>
 
 #include "link/internal.h"
 
+#define KFL_CHANGE_PATIENCE HZ
+
 static DEFINE_SPINLOCK(kfl_dialers_lock); /* the list, and each one's lane */
 static LIST_HEAD(kfl_dialers); /* those that have a lane */
+
+static void kfl_dialer_change_work(struct work_struct *work);
 
 void kfl_dialer_init(struct kfl_dialer *dialer, struct net *net,
 		     const struct kfl_ops *ops, void *user)
@@ -33,6 +38,7 @@ void kfl_dialer_init(struct kfl_dialer *dialer, struct net *net,
 		.own_rail = rail,
 		.peer_rail = rail,
 	};
+	INIT_WORK(&dialer->change_work, kfl_dialer_change_work);
 }
 EXPORT_SYMBOL_GPL(kfl_dialer_init);
 
@@ -46,6 +52,7 @@ static void kfl_dialer_drop_lane(struct kfl_dialer *dialer)
 
 void kfl_dialer_destroy(struct kfl_dialer *dialer)
 {
+	cancel_work_sync(&dialer->change_work);
 	spin_lock(&kfl_dialers_lock);
 	if (dialer->lane)
 		kfl_dialer_drop_lane(dialer);
@@ -72,7 +79,8 @@ void kfl_dialer_move(struct kfl_dialer *dialer)
 {
 	bool first = !dialer->moves++;
 
-	dialer->own_rail += first ? 1 : get_random_u32();
+	WRITE_ONCE(dialer->own_rail,
+		   dialer->own_rail + (first ? 1 : get_random_u32()));
 	dialer->peer_rail += first ? 1 : get_random_u32();
 }
 
@@ -89,8 +97,15 @@ static struct kfl_lane *kfl_dialer_kept_lane(struct kfl_dialer *dialer)
 	return lane;
 }
 
-static void kfl_dialer_keep(struct kfl_dialer *dialer, struct kfl_lane *lane)
+/* Returns a reference, and keeps another in place of any lane that it had. */
+static struct kfl_lane *kfl_dialer_find(struct kfl_dialer *dialer,
+					const struct sockaddr_storage *local)
 {
+	u32 rail = READ_ONCE(dialer->own_rail);
+	struct kfl_lane *lane = kfl_lane_get(local, &rail, false);
+
+	if (IS_ERR(lane))
+		return lane;
 	kfl_lane_hold(lane);
 	spin_lock(&kfl_dialers_lock);
 	if (dialer->lane)
@@ -98,23 +113,48 @@ static void kfl_dialer_keep(struct kfl_dialer *dialer, struct kfl_lane *lane)
 	dialer->lane = lane;
 	list_add(&dialer->entry, &kfl_dialers);
 	spin_unlock(&kfl_dialers_lock);
+	return lane;
+}
+
+static void kfl_dialer_change_work(struct work_struct *work)
+{
+	struct kfl_dialer *dialer =
+		container_of(work, struct kfl_dialer, change_work);
+	struct kfl_lane *lane = kfl_dialer_find(dialer, &dialer->local);
+
+	if (!IS_ERR(lane))
+		kfl_lane_put(lane);
+	/* Hands local back, to kfl_dialer_change(). */
+	smp_store_release(&dialer->changing, false);
+	smp_mb(); /* the waiter sees that, or we see the waiter */
+	wake_up_var(&dialer->changing);
+}
+
+/* Briefly: discovery can wait for RTNL, and its holder for this reconnect. */
+static void kfl_dialer_change(struct kfl_dialer *dialer,
+			      const struct sockaddr_storage *local)
+{
+	/* Takes local back from the work. */
+	if (!smp_load_acquire(&dialer->changing)) {
+		dialer->changing = true;
+		dialer->local = *local;
+		queue_work(kfl_setup_wq, &dialer->change_work);
+	}
+	wait_var_event_timeout(&dialer->changing, !READ_ONCE(dialer->changing),
+			       KFL_CHANGE_PATIENCE);
 }
 
 /* Returns a reference. A dialer makes one attempt at a time. */
 struct kfl_lane *kfl_dialer_lane(struct kfl_dialer *dialer,
 				 const struct sockaddr_storage *local)
 {
-	struct kfl_lane *kept = kfl_dialer_kept_lane(dialer), *lane;
-	char other[KFL_NAME_SIZE];
+	struct kfl_lane *lane = kfl_dialer_kept_lane(dialer);
 
-	if (kept &&
-	    !kfl_rail_choose(kfl_nic_name(kept->nic), dialer->own_rail, other))
-		return kept;
-
-	lane = kfl_lane_get(local, &dialer->own_rail, false);
-	if (IS_ERR(lane))
-		return kept ?: lane;
-	kfl_dialer_keep(dialer, lane);
-	kfl_lane_put(kept);
-	return lane;
+	if (lane &&
+	    kfl_rail_is_outdated(kfl_nic_name(lane->nic), dialer->own_rail)) {
+		kfl_lane_put(lane);
+		kfl_dialer_change(dialer, local);
+		lane = kfl_dialer_kept_lane(dialer);
+	}
+	return lane ?: kfl_dialer_find(dialer, local);
 }

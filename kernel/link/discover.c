@@ -78,7 +78,7 @@ struct kfi_info *kfl_describe_owner(__be32 ip)
 }
 
 /* The NIC that has the socket's address, or failing that the first allowed. */
-static struct kfi_info *kfl_describe_home(const struct sockaddr_storage *local)
+struct kfi_info *kfl_discover(const struct sockaddr_storage *local)
 {
 	struct kfi_info *const none = ERR_PTR(-ENODATA), *info = none;
 	unsigned int i;
@@ -91,25 +91,6 @@ static struct kfi_info *kfl_describe_home(const struct sockaddr_storage *local)
 	for (i = 0; info == none && i < kfl_config.nic_count; i++)
 		info = kfl_describe(kfl_config.nics[i]);
 	return info;
-}
-
-/* With a rail, that one of the home NIC's fabric, if it is ready. */
-struct kfi_info *kfl_discover(const struct sockaddr_storage *local,
-			      const u32 *rail)
-{
-	struct kfi_info *home = kfl_describe_home(local), *other;
-	char name[KFL_NAME_SIZE];
-
-	if (IS_ERR(home))
-		return home;
-	kfl_rails_survey();
-	if (!rail || !kfl_rail_choose(home->domain_attr->name, *rail, name))
-		return home;
-	other = kfl_describe(name);
-	if (IS_ERR(other))
-		return home;
-	kfi_freeinfo(home);
-	return other;
 }
 
 struct in6_addr kfl_as_ipv6(const struct sockaddr *address)

@@ -234,12 +234,12 @@ void kfl_vector_unmap(struct kfl_vector *vector);
 struct kfi_info *kfl_describe(const char *node);
 bool kfl_is_allowed(const struct kfi_info *info);
 struct kfi_info *kfl_describe_owner(__be32 ip);
-struct kfi_info *kfl_discover(const struct sockaddr_storage *local,
-			      const u32 *rail);
+struct kfi_info *kfl_discover(const struct sockaddr_storage *local);
 
 /* rail.c */
 void kfl_rails_survey(void);
 bool kfl_rail_choose(const char *home, u32 number, char name[KFL_NAME_SIZE]);
+bool kfl_rail_is_outdated(const char *name, u32 number);
 void kfl_rail_cpus(const char *name, struct cpumask *cpus);
 
 /* reserve.c */

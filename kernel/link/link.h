@@ -13,6 +13,7 @@
 #include <linux/list.h>
 #include <linux/sizes.h>
 #include <linux/socket.h>
+#include <linux/workqueue.h>
 
 #include "link/counters.h"
 #include "wire/wire.h"
@@ -186,6 +187,9 @@ struct kfl_dialer {
 	struct list_head entry;
 	u32 own_rail, peer_rail;
 	unsigned int moves; /* since the last connection */
+	struct work_struct change_work;
+	bool changing; /* while set, the work owns local */
+	struct sockaddr_storage local;
 };
 
 void kfl_dialer_init(struct kfl_dialer *dialer, struct net *net,

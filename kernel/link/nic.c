@@ -240,10 +240,9 @@ static void kfl_close_unused_nics(struct work_struct *work)
 /* A work item, because closing from a completion handler deadlocks. */
 static DECLARE_WORK(kfl_close_work, kfl_close_unused_nics);
 
-struct kfl_lane *kfl_lane_get(const struct sockaddr_storage *local,
-			      const u32 *rail, bool serving)
+/* Consumes info, which may be an error. */
+static struct kfl_lane *kfl_lane_on(struct kfi_info *info, bool serving)
 {
-	struct kfi_info *info = kfl_discover(local, rail);
 	struct kfl_lane *lane;
 	struct kfl_nic *nic;
 	unsigned int noio;
@@ -264,6 +263,27 @@ struct kfl_lane *kfl_lane_get(const struct sockaddr_storage *local,
 	mutex_unlock(&kfl_nics_mutex);
 	memalloc_noio_restore(noio);
 	return lane;
+}
+
+/* With a rail, on that NIC of the home NIC's fabric, if it will open. */
+struct kfl_lane *kfl_lane_get(const struct sockaddr_storage *local,
+			      const u32 *rail, bool serving)
+{
+	struct kfi_info *home = kfl_discover(local);
+	char other[KFL_NAME_SIZE];
+	struct kfl_lane *lane;
+
+	if (IS_ERR(home))
+		return ERR_CAST(home);
+	kfl_rails_survey();
+	if (rail && kfl_rail_choose(home->domain_attr->name, *rail, other)) {
+		lane = kfl_lane_on(kfl_describe(other), serving);
+		if (!IS_ERR(lane)) {
+			kfi_freeinfo(home);
+			return lane;
+		}
+	}
+	return kfl_lane_on(home, serving);
 }
 
 static void kfl_nics_check(struct work_struct *work)

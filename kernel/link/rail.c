@@ -7,7 +7,9 @@
 
 #include <linux/if_arp.h>
 #include <linux/inetdevice.h>
+#include <linux/jhash.h>
 #include <linux/netdevice.h>
+#include <linux/sched/mm.h>
 
 #include "link/internal.h"
 
@@ -17,6 +19,7 @@ struct kfl_rail {
 	char name[KFL_NAME_SIZE];
 	__be32 ip, mask;
 	int ifindex, node;
+	u8 mac[ETH_ALEN];
 };
 
 struct kfl_survey {
@@ -49,6 +52,7 @@ static bool kfl_next_interface(struct kfl_rail *rail)
 		rail->mask = first->ifa_mask;
 		rail->ifindex = dev->ifindex;
 		rail->node = dev_to_node(&dev->dev);
+		memcpy(rail->mac, dev->dev_addr, ETH_ALEN);
 	}
 	rcu_read_unlock();
 	return rail->ifindex != INT_MAX;
@@ -70,21 +74,52 @@ static void kfl_survey_take(struct kfl_survey *survey)
 	}
 }
 
-/* Discovery is slow, so a storm of connections shares one survey. */
+/* Changes with the interfaces, and with which NICs are ready. */
+static u32 kfl_fingerprint(void)
+{
+	struct kfi_info *list = kfl_describe(NULL), *info;
+	struct kfl_rail rail;
+	u32 hash = 0;
+
+	memset(&rail, 0, sizeof(rail));
+	while (kfl_next_interface(&rail))
+		hash = jhash(&rail, sizeof(rail), hash);
+	if (IS_ERR(list))
+		return hash;
+	for (info = list; info; info = info->next)
+		hash = jhash_1word(((struct kcxi_addr *)info->src_addr)->nic,
+				   hash);
+	kfi_freeinfo(list);
+	return hash;
+}
+
+/*
+ * Discovery is slow, so a storm of connections shares one look. kfi_cxi logs
+ * each address that is not its own, so we ask for those only after a change.
+ */
 void kfl_rails_survey(void)
 {
 	static struct kfl_survey fresh;
-	static unsigned long taken;
+	static unsigned long looked;
+	static u32 known;
+	unsigned int noio = memalloc_noio_save();
+	u32 now;
 
 	mutex_lock(&kfl_survey_mutex);
-	if (!fresh.count || jiffies - taken > KFL_SURVEY_LIFETIME) {
+	now = known;
+	if (!fresh.count || jiffies - looked > KFL_SURVEY_LIFETIME) {
+		now = kfl_fingerprint();
+		looked = jiffies;
+	}
+	if (now != known) {
+		known = now;
 		kfl_survey_take(&fresh);
-		taken = jiffies;
 		spin_lock(&kfl_rails_lock);
 		kfl_rails = fresh;
 		spin_unlock(&kfl_rails_lock);
 	}
 	mutex_unlock(&kfl_survey_mutex);
+	memalloc_noio_restore(noio);
 }
 
 /* Under the lock. */
@@ -131,6 +166,18 @@ bool kfl_rail_choose(const char *home, u32 number, char name[KFL_NAME_SIZE])
 		memcpy(name, chosen->name, KFL_NAME_SIZE);
 	spin_unlock(&kfl_rails_lock);
 	return chosen != start;
+}
+
+/* Whether a dialer with that number, which is on that NIC, should look again. */
+bool kfl_rail_is_outdated(const char *name, u32 number)
+{
+	char other[KFL_NAME_SIZE];
+	bool gone;
+
+	spin_lock(&kfl_rails_lock);
+	gone = kfl_rails.count && !kfl_rail_named(name);
+	spin_unlock(&kfl_rails_lock);
+	return gone || kfl_rail_choose(name, number, other);
 }
 
 /* The allowed CPUs near a NIC; or, if there are none, all allowed CPUs. */
