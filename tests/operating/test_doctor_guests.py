@@ -56,6 +56,7 @@ def test_a_user_gets_all_but_the_round_trip(rig):
     assert findings.verdicts("listener") == ["ok"]
     assert findings.on("round trip")[0][::2] == ("not checked",
                                                  "only root can dial")
+    assert doctor(rig.server, "", NOBODY).verdicts("listener") == ["ok"]
 
 
 def test_modules_and_provider(rig):

@@ -7,6 +7,7 @@ import json
 import os
 import random
 import subprocess
+import termios
 
 import pytest
 
@@ -95,6 +96,9 @@ def test_a_sound_slingshot_node(tmp_path):
      "warning", "retry handler", "2 other NICs", "cxi_rh@cxi0"),
     ({"proc/fs/nfsd/portlist": "rdma 20049"},
      "FAILED", "listener", "no rdma_kfi", "portlist"),
+    ({"proc/fs/nfsd/portlist": "tcp 2049", "sys/module/svcrdma_kfi": None,
+      "sys/module/xprtrdma_kfi/refcnt": "0"},
+     "warning", "listener", "no rdma_kfi", "portlist"),
     ({"proc/fs/nfsd": None}, "FAILED", "listener", "not running", "start"),
 ])
 def test_each_fault_is_named_alone(tmp_path, changes, verdict, layer, words,
@@ -290,6 +294,24 @@ def test_damaged_files_crash_nothing(tmp_path, seed):
     assert sample["mounts"] and sample["connections"]
     assert "PEER" in status(tmp_path)
     slingstone("metrics", "--connections", "--root", tmp_path)
+
+
+def test_watching_fits_the_terminal(tmp_path):
+    node(tmp_path, mount("/m", TCP),
+         "".join(connection(number, 1) for number in range(100)))
+    ours, theirs = os.openpty()
+    termios.tcsetwinsize(theirs, (12, 200))
+    subprocess.run([sanitized() / "slingstone", "nfs", "status", "--watch",
+                    "--count", "2", "--interval", "0.001", "--root", tmp_path],
+                   stdout=theirs, check=True)
+    shown = b""
+    while shown.count(b" tcp ") < 2 or not shown.endswith(b"\n"):
+        shown += os.read(ours, 4096)
+    os.close(ours)
+    os.close(theirs)
+    for screen in shown.split(b"\x1b[H\x1b[J")[1:]:
+        assert screen.count(b"\n") < 12 and b"and 96 more" in screen
+    assert shown.count(b"\x1b[H") == 2
 
 
 def test_watching_ends_when_its_reader_does(tmp_path):

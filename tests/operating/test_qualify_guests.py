@@ -78,6 +78,17 @@ def test_a_changed_byte_and_a_lost_transfer_are_found(rig):
     assert "transmit failed" in rig.server("dmesg")
 
 
+def test_a_directory_that_took_its_name_is_left_alone(rig):
+    job = start(rig)
+    rig.server.until("ls /export/*/mixed.0")
+    name = rig.server("cd /export; name=$(dirname */mixed.0); mv $name moved;"
+                      "mv *.theirs $name; echo -n $name")
+    findings = finish(rig, job)
+    rig.server(f"cd /export; rm -r moved; mv {name} slingstone-qualify.theirs")
+    assert "is not the directory that we made" in (
+        findings.on("cleaning up")[0].text)
+
+
 def test_it_does_not_take_tcp_for_the_fabric(rig):
     rig.client("mount -o vers=4.2,proto=tcp server:/export /mnt")
     findings = qualify(rig, "--vers 4.2")

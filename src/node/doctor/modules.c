@@ -29,7 +29,7 @@ static void report_missing(struct exam *exam, const char *missing)
 	if (!installed)
 		report_remedy(
 			exam->report,
-			"install slingstone-dkms and this kernel's headers; 'dkms status' shows whether it was built");
+			"install slingstone-dkms, cray-kfabric and this kernel's headers; /usr/lib/slingstone/update-modules builds it again");
 	else if (exam->named)
 		report_remedy(exam->report, "modprobe xprtrdma_kfi");
 	else

@@ -114,25 +114,36 @@ void examine_vni(struct exam *exam)
 			vni);
 }
 
+/* Only root may read the number of threads. */
+static bool nfsd_runs(void)
+{
+	char port[VALUE_SIZE];
+	uint64_t threads;
+
+	if (system_number(&threads, "/proc/fs/nfsd/threads"))
+		return threads;
+	return system_value(port, "/proc/fs/nfsd/portlist") && *port;
+}
+
 static void examine_own_listener(struct exam *exam)
 {
 	struct report *report = exam->report;
-	uint64_t threads;
+	bool server = module_is_loaded("svcrdma_kfi"), running = nfsd_runs();
 
-	system_number(&threads, "/proc/fs/nfsd/threads");
-	if (threads && *exam->own_port) {
+	if (running && *exam->own_port) {
 		if (!exam_blame(exam, LAYER_LISTENER, LISTENER))
 			report_finding(report, PASSED, LISTENER,
 				       "nfsd has rdma_kfi on port %s",
 				       exam->own_port);
-	} else if (threads) {
-		report_finding(report, FAILED, LISTENER,
+	} else if (running) {
+		/* A client may export something of its own, by TCP. */
+		report_finding(report, server ? FAILED : WARNED, LISTENER,
 			       "nfsd runs, but has no rdma_kfi listener");
 		report_remedy(
 			report,
 			"echo 'rdma_kfi " LINK_PORT
-			"' >/proc/fs/nfsd/portlist; the packages' drop-in does that at each start of nfs-server");
-	} else if (module_is_loaded("svcrdma_kfi")) {
+			"' >/proc/fs/nfsd/portlist; with the packages, systemctl reload nfs-server does that, and logs why it cannot");
+	} else if (server) {
 		report_finding(report, FAILED, LISTENER, "nfsd is not running");
 		report_remedy(report, "systemctl start nfs-server");
 	} else {

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -96,6 +97,7 @@ static int enter_scratch(struct trial *trial, struct error *error)
 {
 	char path[SCRATCH_PATH_SIZE];
 	int lead = sprintf(path, "%s/", trial->mountpoint);
+	struct stat status;
 
 	strcpy(path + lead,
 	       *trial->scratch ? trial->scratch : SCRATCH_TEMPLATE);
@@ -105,8 +107,14 @@ static int enter_scratch(struct trial *trial, struct error *error)
 	strcpy(trial->scratch, path + lead);
 	trial->folder =
 		open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-	if (trial->folder < 0)
+	if (trial->folder < 0 || fstat(trial->folder, &status))
 		return fail_errno(error, "cannot open %s", trial->scratch);
+	/* Between our mounts, someone may have given its name to another. */
+	trial->scratch_inode = trial->scratch_inode ?: status.st_ino;
+	if (status.st_ino != trial->scratch_inode)
+		return fail(error, ESTALE,
+			    "%s is not the directory that we made",
+			    trial->scratch);
 	return 0;
 }
 
@@ -168,8 +176,8 @@ void trial_clean_up(struct trial *trial)
 	if (*trial->scratch) {
 		report_finding(trial->report, FAILED, "cleaning up", "%s",
 			       error.text);
-		report_remedy(trial->report, "delete %s in %s", trial->scratch,
-			      trial->options->source);
+		report_remedy(trial->report, "delete what was %s in %s",
+			      trial->scratch, trial->options->source);
 	}
 	trial_unmount(trial);
 	rmdir(trial->mountpoint);

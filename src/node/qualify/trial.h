@@ -26,6 +26,7 @@ struct trial {
 	char mountpoint[PATH_MAX];
 	const char *transport; /* FABRIC or TCP; NULL while unmounted */
 	char scratch[sizeof(SCRATCH_TEMPLATE)]; /* empty unless it exists */
+	ino_t scratch_inode;
 	int folder; /* that directory, while mounted */
 
 	bool has_load_files;
