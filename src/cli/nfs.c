@@ -90,7 +90,7 @@ static int show(struct json_object *snapshot, bool first, struct error *error)
 	return 0;
 }
 
-static int status(char **operands, struct error *error)
+static int run(char **operands, struct error *error)
 {
 	uint64_t count = settings.count ?: settings.watch ? UINT64_MAX : 1;
 	uint64_t taken = now_ns(), pause_ns = settings.interval * NS_PER_S;
@@ -128,5 +128,5 @@ const struct command nfs_command = {
 	.least_operands = 1,
 	.most_operands = 1,
 	.option = option,
-	.run = status,
+	.run = run,
 };

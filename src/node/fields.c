@@ -45,7 +45,7 @@ struct json_object *fields_parse_row(char *line)
 	struct json_object *row = json_object_new_object();
 	char *value;
 
-	while ((value = strsep(&line, " \n"))) {
+	while ((value = strsep(&line, "\n "))) {
 		const char *name = strsep(&value, "=");
 
 		if (value && is_name(name) && !put_decimal(row, name, value))

@@ -73,7 +73,7 @@ void exam_dial(struct exam *exam)
 		return;
 	}
 	if (!exam->named) {
-		strcpy(server->host, "127.0.0.1");
+		*server = (struct address){ "127.0.0.1" };
 		snprintf(server->port, sizeof(server->port), "%.5s",
 			 exam->own_port);
 	}

@@ -99,12 +99,12 @@ static int enter_scratch(struct trial *trial, struct error *error)
 	int lead = sprintf(path, "%s/", trial->mountpoint);
 	struct stat status;
 
-	strcpy(path + lead,
-	       *trial->scratch ? trial->scratch : SCRATCH_TEMPLATE);
+	sprintf(path + lead, "%s",
+		*trial->scratch ? trial->scratch : SCRATCH_TEMPLATE);
 	if (!*trial->scratch && !mkdtemp(path))
 		return fail_errno(error, "cannot make a directory in %s",
 				  trial->options->source);
-	strcpy(trial->scratch, path + lead);
+	memcpy(trial->scratch, path + lead, sizeof(trial->scratch));
 	trial->folder =
 		open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 	if (trial->folder < 0 || fstat(trial->folder, &status))
