@@ -21,7 +21,7 @@ END"""
 
 
 @pytest.fixture
-def rig(guests, rig):
+def rig(guests, rig, kernel):
     return install(guests, rig)
 
 

@@ -14,7 +14,7 @@ EXPORT = "cd /export; find . -mindepth 1 -printf '%p %s %T@ %m\\n' | sort"
 
 
 @pytest.fixture
-def rig(guests, rig):
+def rig(guests, rig, kernel):
     """The export has others' files, which must be all that it has after."""
     install(guests, rig)
     rig.client("rm -f /tmp/report")

@@ -16,7 +16,7 @@ rdma link add rxe0 type rxe netdev eth0"""
 
 
 @pytest.fixture
-def rig(guests, rig):
+def rig(guests, rig, kernel):
     return install(guests, rig)
 
 
