@@ -54,7 +54,7 @@ static const char *report_path;
 static int check_mount_options(const char *list, struct error *error)
 {
 	static const char refused[] =
-		"proto port vers nfsvers minorversion rdma tcp udp remount bind rbind move bg";
+		"proto port vers nfsvers minorversion rdma tcp udp hard sharecache remount bind rbind move bg";
 
 	while (*list) {
 		char name[32];

@@ -149,7 +149,9 @@ def test_libfabric_and_iaa(rig):
 
     hidden("mount --bind /dev/null /usr/lib/*/libfabric.so.1").assert_only(
         "warning", "libfabric", "cannot load", "install libfabric")
-    hidden("mount -t tmpfs none /sys/bus; mkdir -p /sys/bus/dsa/devices/iax1"
+    # libaccel-config leaks the name of a device that has no files.
+    hidden("mount -t tmpfs none /sys/bus; mkdir -p /sys/bus/dsa/devices/iax1;"
+           "export LSAN_OPTIONS=detect_leaks=0"
            ).assert_only("warning", "IAA", "no work queue", "accel-config")
 
 
@@ -165,7 +167,7 @@ def test_each_nic_makes_a_round_trip(guests, twin_rig):
 
 def test_the_ping_file_refuses_bad_input(rig):
     for text in ["", "192.0.2.1", "server 20049", "192.0.2.1 65536",
-                 "192.0.2.1 20049 1", "192.0.2.1%eth0 1", "::1%nothing 1",
+                 "192.0.2.1 20049 1", "192.0.2.1%eth0 1", "fe80::1%no 1",
                  "1" * 200]:
         assert "Invalid argument" in rig.client(
             f"! /bin/echo '{text}' 2>&1 >{PING}")

@@ -77,7 +77,7 @@ def test_a_sound_slingshot_node(tmp_path):
     ({"sys/module/kfi_soft/refcnt": "0"},
      "FAILED", "provider", "beside kfi_cxi", "remove"),
     ({"sys/module/kfi_soft/refcnt": "0", "sys/module/kfi_cxi": None},
-     "warning", "provider", "has a Slingshot NIC", "slingstone-dkms"),
+     "warning", "provider", "has a Slingshot NIC", "cray-kfabric"),
     ({"sys/class/cxi": None}, "FAILED", "NIC", "no Slingshot NIC", "lspci"),
     ({f"{PARAMETERS}/nics": "cxi10,cxi2"},
      "FAILED", "NIC", "nics=cxi10,cxi2", "modprobe.d"),
@@ -337,6 +337,7 @@ def test_watching_ends_when_its_reader_does(tmp_path):
     ("qualify ::1:/export", 1, "in brackets"),
     ("qualify s:/e --vers 2", 2, "'2' is not 3"),
     ("qualify s:/e --options ro,proto=tcp", 2, "proto cannot be set"),
+    ("qualify s:/e --options hard", 2, "hard cannot be set"),
     ("qualify s:/e --size 7M", 1, "1M for each of the 8 jobs"),
 ])
 def test_refusals(tmp_path, arguments, status, words):

@@ -19,7 +19,7 @@ def rig(guests, rig, kernel):
     install(guests, rig)
     rig.client("rm -f /tmp/report")
     before = rig.server("mkdir /export/slingstone-qualify.theirs;"
-                        "echo kept | tee /export/{,*theirs/}load.0 >/dev/null;"
+                        "cd /export; touch load.0 $(echo *.theirs)/load.0;"
                         + EXPORT)
     yield rig
     assert rig.server(EXPORT) == before
@@ -50,6 +50,8 @@ def test_it_passes_and_proves_each_transport(rig, arguments):
     for topic in ASSUMPTIONS + ["reservation", "stability", "kernel log"]:
         assert findings.verdicts(topic) == ["ok"], topic
     assert "our NIC had to open first" in findings.on("lane opening")[0].text
+    for mount in findings.on("mount"):
+        assert f"nconnect {2 if arguments else 1}," in mount.text
     assert findings.verdicts("data") == ["ok"] * 10
     assert findings.verdicts("proof") == ["ok"] * 2
     assert findings.verdicts("dead peer") == ["not checked"]

@@ -71,8 +71,9 @@ def test_tables_and_metrics_agree_with_the_kernel(rig):
     rig.client("echo 8 >/sys/module/kfi_soft/parameters/busy_one_in;"
                "dd if=/dev/zero of=/mnt/file bs=1M count=16 oflag=direct;"
                "echo 0 >/sys/module/kfi_soft/parameters/busy_one_in")
-    lines = [line.split() for line in
-             rig.client("slingstone nfs status --interval 0.1").splitlines()]
+    text = rig.client("slingstone nfs status --interval 0.1")
+    print(text)
+    lines = [line.split() for line in text.splitlines()]
     rows = [line for line in lines if line[1:3] == ["client", "open"]]
     assert [row[3:6] for row in rows] == [
         ["192.0.2.1:20049", "cxi0", "255"]] * 2

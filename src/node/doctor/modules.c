@@ -68,16 +68,15 @@ static void examine_provider(struct report *report)
 		report_finding(
 			report, FAILED, PROVIDER,
 			"kfi_soft is loaded beside kfi_cxi, and kfabric holds only one");
-		report_remedy(
-			report,
-			"remove slingstone-soft-dkms, build the modules against cray-kfabric, and reboot");
+		report_remedy(report,
+			      "remove slingstone-soft-dkms, and reboot");
 	} else if (soft && nics.count) {
 		report_finding(
 			report, WARNED, PROVIDER,
 			"kfi_soft carries the fabric over TCP, though this node has a Slingshot NIC");
 		report_remedy(
 			report,
-			"replace slingstone-soft-dkms with slingstone-dkms, which uses kfi_cxi");
+			"install cray-kfabric, remove slingstone-soft-dkms, and reboot");
 	} else if (cxi || soft) {
 		report_finding(report, PASSED, PROVIDER, "%s",
 			       cxi ? "kfi_cxi" :

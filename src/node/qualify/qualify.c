@@ -22,10 +22,13 @@ static void catch_signals(void)
 	const struct sigaction action = {
 		.sa_handler = interrupt, .sa_flags = SA_RESTART | SA_RESETHAND
 	};
+	struct sigaction before;
 
 	sigaction(SIGINT, &action, NULL);
 	sigaction(SIGTERM, &action, NULL);
-	sigaction(SIGHUP, &action, NULL);
+	/* Not under nohup. */
+	if (!sigaction(SIGHUP, NULL, &before) && before.sa_handler != SIG_IGN)
+		sigaction(SIGHUP, &action, NULL);
 }
 
 static void introduce(const struct trial *trial)
@@ -76,10 +79,10 @@ static bool switch_to(struct trial *trial, const char *transport)
 	mount = meter_read(trial);
 	report_finding(
 		trial->report, PASSED, "mount",
-		"the kernel shows NFS %s over %s, with rsize %s and wsize %s; working in %s",
+		"the kernel shows NFS %s over %s, with nconnect %s, rsize %s and wsize %s; working in %s",
 		field_text(mount, "version"), field_text(mount, "transport"),
-		field_text(mount, "rsize"), field_text(mount, "wsize"),
-		trial->scratch);
+		field_text(mount, "transports"), field_text(mount, "rsize"),
+		field_text(mount, "wsize"), trial->scratch);
 	json_object_put(mount);
 	return true;
 }

@@ -93,6 +93,22 @@ static int prove_transport(struct trial *trial, struct error *error)
 	return result;
 }
 
+static int is_content(const struct dirent *entry)
+{
+	return strcmp(entry->d_name, ".") && strcmp(entry->d_name, "..");
+}
+
+static bool is_empty(int folder)
+{
+	struct dirent **entries = NULL;
+	int count = scandirat(folder, ".", &entries, is_content, NULL);
+
+	for (int i = 0; i < count; i++)
+		free(entries[i]);
+	free(entries);
+	return !count;
+}
+
 static int enter_scratch(struct trial *trial, struct error *error)
 {
 	char path[SCRATCH_PATH_SIZE];
@@ -109,9 +125,10 @@ static int enter_scratch(struct trial *trial, struct error *error)
 		open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 	if (trial->folder < 0 || fstat(trial->folder, &status))
 		return fail_errno(error, "cannot open %s", trial->scratch);
-	/* Between our mounts, someone may have given its name to another. */
-	trial->scratch_inode = trial->scratch_inode ?: status.st_ino;
-	if (status.st_ino != trial->scratch_inode)
+	/* Whoever can write the export can give its name to another's. */
+	if (!trial->scratch_inode && is_empty(trial->folder))
+		trial->scratch_inode = status.st_ino;
+	if (!trial->scratch_inode || status.st_ino != trial->scratch_inode)
 		return fail(error, ESTALE,
 			    "%s is not the directory that we made",
 			    trial->scratch);
@@ -144,12 +161,12 @@ void trial_unmount(struct trial *trial)
 static int remove_scratch(struct trial *trial, struct error *error)
 {
 	struct dirent **entries = NULL;
-	int count = scandirat(trial->folder, ".", &entries, NULL, NULL);
+	int count = scandirat(trial->folder, ".", &entries, is_content, NULL);
 	bool going = true;
 	char path[SCRATCH_PATH_SIZE];
 
 	for (int i = 0; i < count; i++) {
-		if (going && *entries[i]->d_name != '.')
+		if (going)
 			going = !unlinkat(trial->folder, entries[i]->d_name, 0);
 		free(entries[i]);
 	}
