@@ -25,7 +25,7 @@ static const struct transfer {
 	  { "whole", .size = MIB },
 	  1 },
 	{ "unaligned RMA",
-	  "so does one that starts inside a page, and so spans 257 of 4 KiB",
+	  "1 MiB that starts inside a page, and so spans 257 of 4 KiB, works in each direction",
 	  { "skewed", .size = MIB, .skew = ODD_SKEW },
 	  1 },
 	{ "short RMA",
