@@ -97,7 +97,8 @@ static void take_operation(struct json_object *mount, char **words)
 	add(mount, "rpc_us", number_in(words[OP_RTT_MS]) * 1000);
 	add(mount, "retransmissions", MAX(sent, calls) - calls);
 	add(mount, "timeouts", number_in(words[OP_TIMEOUTS]));
-	if (!strcmp(words[0], "READ:"))
+	/* NFS 4.2 reads with the second, but not over RDMA. */
+	if (text_lists("READ: READ_PLUS:", " ", words[0]))
 		add(mount, "reads", calls);
 	else if (!strcmp(words[0], "WRITE:"))
 		add(mount, "writes", calls);

@@ -196,6 +196,11 @@ def test_each_mounts_transport(tmp_path):
     assert status(tmp_path).count("(fstab asks for rdma)") == 1
 
 
+def test_read_plus_is_a_read(tmp_path):
+    node(tmp_path, mount("/m", TCP).replace(" READ:", " READ_PLUS:"))
+    assert json.loads(status(tmp_path, "--json"))["mounts"][0]["reads"] == 10
+
+
 def test_rates_are_of_the_interval(tmp_path):
     """The files are pipes, so each reading gets the next text."""
     readings = {
