@@ -72,9 +72,9 @@ def counters(side: Shell) -> Counter[str]:
 def _mount_counters(client: Shell, operation: str) -> Counter[str]:
     text = client("cat /proc/self/mountstats").partition(f" on {FOLDER} ")[2]
     xprt = re.findall(r"xprt:\trdma (.*)", text)[0].split()
-    return Counter(
-        {name: int(xprt[place]) for name, place in XPRT_FIELDS.items()},
-        operations=int(re.findall(rf"\b{operation}: (\d+)", text)[0]))
+    return Counter({
+        "operations": int(re.findall(rf"\b{operation}: (\d+)", text)[0]),
+        **{name: int(xprt[place]) for name, place in XPRT_FIELDS.items()}})
 
 
 def prepare(server: Shell) -> None:

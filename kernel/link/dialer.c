@@ -24,10 +24,10 @@ void kfl_dialer_init(struct kfl_dialer *dialer, struct net *net,
 		     const struct kfl_ops *ops, void *user)
 {
 	static atomic_t count;
-	static u32
-		first; /* random, so that single mounts spread over a server */
+	static u32 first;
 	u32 rail;
 
+	/* Random, so that single mounts spread over a server's NICs. */
 	get_random_once(&first, sizeof(first));
 	rail = first + atomic_inc_return(&count);
 	*dialer = (struct kfl_dialer){
