@@ -151,7 +151,8 @@ def test_serves_until_removed(request, tmp_path, install):
         cluster.await_boot(guest)
         check_nfs(cluster, guest)
         check_target(cluster, guest)
-        check_target_is_confined(cluster, guest)
+        if install is from_clone:  # the unit is the same in each
+            check_target_is_confined(cluster, guest)
         check_stock_returns(cluster, guest, removal)
 
 
