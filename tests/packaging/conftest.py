@@ -50,7 +50,9 @@ def roots(tmp_path_factory):
 
 @pytest.fixture
 def node(request, roots, node_kernel):
-    return clean_node(node_kernel, roots / request.node.name)
+    # Kbuild would take brackets in a path for a pattern.
+    name = request.node.name.replace("[", "-").rstrip("]")
+    return clean_node(node_kernel, roots / name)
 
 
 @pytest.fixture(scope="session")
