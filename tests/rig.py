@@ -77,7 +77,7 @@ class Side:
         self(UNLOAD.format(MODULES[self.guest.name]))
 
     def load(self, parameters=""):
-        self(f"modprobe rpcrdma_kfi {parameters}; modprobe kfi_soft;"
+        self(f"modprobe kfi_soft; modprobe rpcrdma_kfi {parameters};"
              f"modprobe {MODULES[self.guest.name]}")
         if self.guest.name == "server":
             self("lab-nfsd start")
