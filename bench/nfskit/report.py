@@ -18,6 +18,10 @@ def spread(runs: Sequence[float], digits: int = 0) -> str:
             f" ({min(runs):.{digits}f}-{max(runs):.{digits}f})")
 
 
+def three_digits(value: float) -> str:
+    return f"{float(f'{value:.3g}'):g}"
+
+
 def throughput(samples: Samples, names: Sequence[str]) -> None:
     """The ratios are of the first subject to each other."""
     ours, *others = names
@@ -29,15 +33,16 @@ def throughput(samples: Samples, names: Sequence[str]) -> None:
         rows.append(["geometric mean", *[""] * len(names),
                      *(f"{statistics.geometric_mean(column):.2f}"
                        for column in columns)])
+    over = " ÷ " if "/" in "".join(names) else "/"
     table(["Median (lowest-highest)", *names,
-           *(f"{ours}/{other}" for other in others)], rows)
+           *(ours + over + other for other in others)], rows)
 
     sides = {"client": samples.client_cpu}
     if samples.server_cpu:
         sides["server"] = samples.server_cpu
     table(["CPU seconds per GiB: " + ", ".join(sides), *names],
           ([load.rpartition(",")[0],
-            *(", ".join(f"{statistics.median(side[load, name]):.3g}"
+            *(", ".join(three_digits(statistics.median(side[load, name]))
                         for side in sides.values()) for name in names)]
            for load in FIO_LOADS))
 
