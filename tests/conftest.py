@@ -57,6 +57,7 @@ class Guests:
 
     def running(self, kernel, outages=False, cpus=2, two_nics=False):
         if self.kernel != kernel or outages:
+            self.kernel = None  # in case these fail to boot
             self.stack.close()
             self.rig = Rig(self.stack.enter_context(boot(Options(
                 kernel, kfabric=self.kfabric, share=self.share, cpus=cpus,

@@ -104,8 +104,9 @@ class Cluster:
         started = time.monotonic()
         while not done():
             if limit and time.monotonic() - started > limit:
-                raise self.client.failure(
-                    f"waited over {limit:g} s for {what}")
+                suspect = next((guest for guest in self.guests.values()
+                                if not guest.ready), self.client)
+                raise suspect.failure(f"waited over {limit:g} s for {what}")
             select.select([guest.agent for guest in self.guests.values()],
                           [], [], 0.05)
             for guest in self.guests.values():

@@ -20,6 +20,8 @@ PR_SET_PDEATHSIG = 1
 SILENCE_LIMIT = 120  # seconds; the agent reports every two
 # Only KVM delivers x-pci-proxy-dev's interrupt; this polls at every tick.
 POLLED_INTERRUPTS = " irqpoll nolapic_timer nohz=off"
+# QEMU 7.2's cmpxchg16b can leave stray bits in EFLAGS, and crash a guest.
+EMULATED_CPU = "Nehalem,+rdrand,-cx16"
 KERNEL_TROUBLE = re.compile(
     r"WARNING:|BUG:|kernel BUG|Oops|Kernel panic|general protection fault"
     r"|blocked for more than|detected .*stall|UBSAN:|kmemleak: \d+ new")
@@ -154,7 +156,7 @@ def _qemu_command(name: str, machine: Machine, console: Path,
         # The older chipset's interrupt routing takes minutes under KASAN.
         "-machine", "q35,sata=off,smbus=off",
         *(["-accel", "kvm", "-cpu", "host"] if machine.kvm else
-          ["-accel", "tcg,thread=multi", "-cpu", "Nehalem,+rdrand"]),
+          ["-accel", "tcg,thread=multi", "-cpu", EMULATED_CPU]),
         "-smp", str(machine.cpus), "-m", str(machine.memory_mib),
         "-kernel", str(machine.kernel), "-initrd", str(machine.initramfs),
         # no_timer_check: a busy host makes the boot-time check misfire.
@@ -267,7 +269,8 @@ class Guest:
                 raise self.failure("had a kernel warning or crash")
             self.warnings_due -= 1
             self.warned = True
-        if time.monotonic() - self._heard > SILENCE_LIMIT:
+        # Until the agent starts, the limit is that of whoever awaits the boot.
+        if self.ready and time.monotonic() - self._heard > SILENCE_LIMIT:
             raise self.failure(f"hung: silent for {SILENCE_LIMIT} s")
 
     def failure(self, what: str) -> GuestFailure:

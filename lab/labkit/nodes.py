@@ -53,7 +53,7 @@ def disk_image(node: Chroot) -> Path:
 
 
 class Node(Guest):
-    """Its agent is silent for much of a boot, and of a shutdown."""
+    """Its agent is silent for much of a shutdown."""
 
     stopping = False
 
@@ -66,7 +66,7 @@ class Node(Guest):
         return "reboot: Power down" in self.log
 
     def poll(self) -> None:
-        if self.stopping or not self.ready:
+        if self.stopping:
             self._heard = time.monotonic()
         try:
             super().poll()
