@@ -52,6 +52,8 @@ def test_fuzzing(tmp_path, parser):
     for number, seed in enumerate(SEEDS[parser]):
         (corpus / str(number)).write_bytes(seed)
     log = subprocess.run(
-        [fuzzer, "-seed=1", f"-runs={runs}", "-max_len=600", corpus],
+        [fuzzer, "-seed=1", f"-runs={runs}", "-max_len=600",
+         "-reload=0",  # rereading the corpus would add to the runs
+         corpus],
         cwd=tmp_path, stderr=subprocess.PIPE, errors="replace").stderr
     assert f"Done {runs} runs" in log, log[-6000:]

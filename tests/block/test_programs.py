@@ -89,7 +89,9 @@ def test_fuzzing(tmp_path, name, seeds, runs):
         (tmp_path / str(number)).write_bytes(seed)
     done = subprocess.run(
         [sanitized() / f"tests/block/fuzz_{name}", "-seed=1", f"-runs={runs}",
-         "-timeout=60", "-close_fd_mask=2", tmp_path],
+         "-timeout=60", "-close_fd_mask=2",
+         "-reload=0",  # rereading the corpus would add to the runs
+         tmp_path],
         cwd=tmp_path, capture_output=True, text=True, errors="replace")
     assert done.returncode == 0, done.stderr[-6000:]
     assert f"Done {runs} runs" in done.stderr
