@@ -38,8 +38,8 @@ target_needs = host_needs + [
 target_flags = host_flags
 target_sources = files(
   'base/files.c', 'base/guard.c', 'base/guest.c', 'base/log.c', 'base/loop.c',
-  'base/tcp_socket.c', 'base/unix_listener.c', 'base/unix_message.c',
-  'base/unix_socket.c', 'base/worker.c',
+  'base/scrub.c', 'base/tcp_socket.c', 'base/unix_listener.c',
+  'base/unix_message.c', 'base/unix_socket.c', 'base/worker.c',
   'accel/accel.c', 'accel/iaa.c', 'accel/iaa_find.c', 'accel/iaa_queue.c',
   'accel/iaa_selftest.c', 'accel/isal.c',
   'nvme/access.c', 'nvme/admin.c', 'nvme/buffer.c', 'nvme/connect.c',

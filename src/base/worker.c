@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include <errno.h>
 
+#include "base/scrub.h"
 #include "base/worker.h"
 
 static void *run(void *loop)
 {
+	scrub_thread();
 	loop_run(loop);
 	return NULL;
 }

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/scrub.h"
 #include "base/unix_socket.h"
 #include "control/rpc.h"
 #include "control/secrets.h"
@@ -139,6 +140,7 @@ static void client_ready(struct watch *watch, uint32_t events)
 			     client->output ? EPOLLOUT : EPOLLIN);
 	else
 		drop_client(client);
+	scrub_thread();
 }
 
 static void add_client(struct rpc_server *server, int fd)

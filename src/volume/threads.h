@@ -7,10 +7,13 @@
 #include <pthread.h>
 
 #include "base/error.h"
+#include "base/scrub.h"
 
 static inline int thread_start(pthread_t *thread, void *(*run)(void *),
 			       void *argument, struct error *error)
 {
+	/* The request that opens a volume may hold a key. */
+	scrub_thread();
 	errno = pthread_create(thread, NULL, run, argument);
 	return errno ? fail_errno(error, "cannot start a thread") : 0;
 }

@@ -50,6 +50,12 @@ def bare():
                   "-Dwerror=true", "-Dbuildtype=plain")
 
 
+# The dynamic linker saves the vector registers on the stack when it binds a
+# call. This has it bind every call anew, and memcpy() use the widest registers.
+SPILLING = {"LD_BIND_NOT": "1",
+            "GLIBC_TUNABLES": "glibc.cpu.hwcaps=-Prefer_No_AVX512"}
+
+
 def slingstone(*arguments, status=0, **options):
     options.setdefault("text", "input" not in options)
     done = subprocess.run([sanitized() / "slingstone", *map(str, arguments)],

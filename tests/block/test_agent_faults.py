@@ -9,7 +9,7 @@ import pytest
 import nvme_peer as nvme
 from chains import start_write
 from grpc_peer import Connection, framed
-from programs import released, sanitized, until
+from programs import SPILLING, released, sanitized, until
 from sma_client import IDS, KEY, KINDS, encode, refused, remote
 
 
@@ -190,12 +190,13 @@ def memory_of(process):
             yield memory.read(int(end, 16) - int(start, 16))
 
 
-def test_keys_leave_no_trace(start_agent, storage, tmp_path):
+@pytest.mark.parametrize("more", [{}, SPILLING], ids=["plain", "spilling"])
+def test_keys_leave_no_trace(start_agent, storage, tmp_path, more):
     def traces(*secrets):
         return [secret for region in memory_of(agent.process)
                 for secret in secrets if secret in region]
 
-    agent = start_agent("--buffers=1M", build=released)
+    agent = start_agent("--buffers=1M", build=released, env=os.environ | more)
     halves = [os.urandom(32), os.urandom(32)]
     binary = [half[at:at + 16] for half in halves for at in (0, 16)]
     digits = [part.hex().encode() for part in binary]

@@ -14,7 +14,7 @@ import nvme_peer as nvme
 from chains import (READ_ERROR, STATE, contents, exercise, export, start_write,
                     volume)
 from nvme_peer import NQN, blocks
-from programs import RpcError, refusal, released, sanitized, until
+from programs import SPILLING, RpcError, refusal, released, sanitized, until
 
 KEY = random.Random(8).randbytes(64)
 WRONG = KEY[:-1] + bytes([KEY[-1] ^ 1])
@@ -209,9 +209,11 @@ def traces_of_the_key(target):
 
 
 @pytest.mark.parametrize("named", [False, True])
-def test_no_trace_of_a_key_outlives_its_use(serve, named):
-    target = encrypted(lambda more: serve(more=[*more, "--buffers", "1M"],
-                                          build=released), named=named)
+@pytest.mark.parametrize("extra", [{}, SPILLING], ids=["plain", "spilling"])
+def test_no_trace_of_a_key_outlives_its_use(serve, named, extra):
+    target = encrypted(
+        lambda more: serve(more=[*more, "--buffers", "1M"], build=released,
+                           env=os.environ | extra), named=named)
     queue = target.controller().io()
     queue.write(0, b"a" * 512)
     queue.read(0, 1)
@@ -227,6 +229,18 @@ def test_no_trace_of_a_key_outlives_its_use(serve, named):
     target.rpc("bdev_crypto_delete", name="safe")
     if named:
         target.rpc("accel_crypto_key_destroy", key_name="k")
+    assert traces_of_the_key(target) == []
+
+
+def test_no_trace_of_a_key_file_outlives_its_use(serve, tmp_path):
+    (tmp_path / "key").write_text(KEY.hex())
+    target = serve("mem:1M,keyfile=key", build=released,
+                   more=["--buffers", "1M"], env=os.environ | SPILLING)
+    target.controller().io().write(0, b"a" * 512)
+    assert {len(piece) for _, piece in traces_of_the_key(target)} == {16}
+    target.rpc("nvmf_subsystem_remove_ns", nqn=NQN, nsid=1)
+    top = target.rpc("bdev_get_bdevs")[-1]
+    target.rpc("bdev_crypto_delete", name=top["name"])
     assert traces_of_the_key(target) == []
 
 

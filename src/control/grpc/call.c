@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "base/scrub.h"
 #include "control/grpc/internal.h"
 
 struct grpc_call {
@@ -65,6 +66,7 @@ static void *run(void *argument)
 						      request, &call->error) :
 				 call->error.code;
 	grpc_arena_wipe(&arena);
+	scrub_thread();
 	loop_post(server->worker.loop, &call->finished);
 	return NULL;
 }

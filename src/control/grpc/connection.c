@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/scrub.h"
 #include "control/grpc/internal.h"
 
 /* Each of these returns a count, 0 if it would block, or -1 at the end. */
@@ -124,6 +125,7 @@ static void connection_ready(struct watch *watch, uint32_t events)
 		grpc_connection_flush(connection);
 	else
 		grpc_connection_drop(connection);
+	scrub_thread();
 }
 
 static bool start_session(struct grpc_connection *connection)

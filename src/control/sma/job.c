@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/scrub.h"
 #include "control/sma/internal.h"
 
 #define SHORTEST_PAUSE_US 500
@@ -29,6 +30,7 @@ static void run_errand(void *argument)
 	job->control->target->hasty = true;
 	errand->result = errand->step(job);
 	job->control->target->hasty = false;
+	scrub_thread();
 }
 
 static int send_errand(struct job *job, job_step *step, bool insist)

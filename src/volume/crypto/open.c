@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "base/scrub.h"
 #include "volume/crypto/internal.h"
 #include "volume/gate.h"
 #include "volume/kinds.h"
@@ -103,6 +104,7 @@ static int obtain_key(struct volume *volume, const struct crypto_key *given,
 	result = crypto_key_read(&key, config->key_file, error) ?:
 			 take_key(volume, &key, error);
 	crypto_key_wipe(&key);
+	scrub_thread();
 	/* A key file is often in memory, and so gone after a reboot. */
 	if (result == -ENOENT && knows_its_key(config))
 		return await_key(volume, error);

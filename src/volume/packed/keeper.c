@@ -10,6 +10,7 @@
 
 #include "base/log.h"
 #include "volume/packed/internal.h"
+#include "volume/threads.h"
 
 /* These bound what recovery verifies, and how long freed space is held. */
 #define COMMIT_BYTES (64 * MIB)
@@ -254,9 +255,10 @@ static void *keep(void *argument)
 
 int keeper_start(struct packed *packed, struct error *error)
 {
-	errno = pthread_create(&packed->keeper, NULL, keep, packed);
-	packed->has_keeper = !errno;
-	return errno ? fail_errno(error, "cannot start a thread") : 0;
+	int result = thread_start(&packed->keeper, keep, packed, error);
+
+	packed->has_keeper = !result;
+	return result;
 }
 
 void keeper_stop(struct packed *packed)
