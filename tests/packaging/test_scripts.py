@@ -196,6 +196,24 @@ def test_wait_of_zero_or_nonsense_changes_no_mount(tmp_path, minutes):
         re.search("nfs.conf: MOUNT_WAIT_MINUTES must be", done.stderr))
 
 
+@pytest.mark.parametrize("settings", [
+    "MOUNT_WAIT_MINUTES=7\r\n\r\n", "\ufeffMOUNT_WAIT_MINUTES=7",
+    "  MOUNT_WAIT_MINUTES = 7 # minutes\n", "export MOUNT_WAIT_MINUTES='7'\n",
+    "KFABRIC_DIR= # none\nWAIT=3\nMOUNT_WAIT_MINUTES=$((WAIT + 4))\n"])
+def test_settings_as_people_type_them(tmp_path, settings):
+    done, drop_ins = generate(tmp_path, "s:/a /a nfs rdma\n", settings)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert drop_ins["a.mount"][0] == "Options=rdma,retry=7"
+
+
+@pytest.mark.parametrize("line", ["[nfsd]", "LISTEN_PORT: 1", "A='"])
+def test_a_line_that_is_no_setting_is_blamed_on_its_file(tmp_path, line):
+    done, drop_ins = generate(tmp_path, "s:/a /a nfs rdma\n",
+                              f"{line}\nMOUNT_WAIT_MINUTES=7\n")
+    assert done.returncode and not drop_ins
+    assert "nfs.conf: each line must be NAME=VALUE" in done.stderr
+
+
 @pytest.mark.parametrize("name", ["notify", f"@slingstone-{os.getpid()}"],
                          ids=["path", "abstract"])
 def test_target_says_when_it_is_ready(tmp_path, monkeypatch, name):
