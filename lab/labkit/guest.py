@@ -161,8 +161,10 @@ def _qemu_command(name: str, machine: Machine, console: Path,
         "-kernel", str(machine.kernel), "-initrd", str(machine.initramfs),
         # no_timer_check: a busy host makes the boot-time check misfire.
         # maxcpus: see start_other_cpus in guest/boot.
+        # norandmaps: QEMU translates a library anew for each address that it
+        # is mapped at, and a write to its freed pages walks all of those.
         "-append", "console=ttyS0 loglevel=5 panic=-1 mitigations=off "
-        f"no_timer_check tsc=reliable maxcpus=1 LAB_GUEST={name} "
+        f"no_timer_check tsc=reliable maxcpus=1 norandmaps LAB_GUEST={name} "
         f"LAB_NIC_ADDRESS={machine.nic_address}"
         + (POLLED_INTERRUPTS if _must_poll(machine) else ""),
         "-chardev", f"file,id=console,path={_escaped(console)},append=on",
