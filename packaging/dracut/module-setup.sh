@@ -37,7 +37,8 @@ install() {
 		. "$dracutsysrootdir/usr/lib/slingstone/settings.sh"
 		require_number MOUNT_WAIT_MINUTES 10000
 		echo "$MOUNT_WAIT_MINUTES"
-	) || return 1
+	)
+	[[ $minutes ]] || return 1
 	((!minutes)) ||
 		printf '%s\n' '[ NFSMount_Global_Options ]' "retry=$minutes" >>"$initdir/etc/nfsmount.conf"
 }

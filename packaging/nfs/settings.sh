@@ -29,7 +29,12 @@ if [[ -e $settings_file ]]; then
 		s/^\s*(LISTEN_PORT|MAX_CONNECTIONS|MOUNT_WAIT_MINUTES|KFABRIC_DIR)\s*=\s*([^#[:space:]])/\1=\2/' \
 		"$settings_file") || exit 1
 	trap 'die "$settings_file: each line must be NAME=VALUE, or a comment"' ERR
-	"$BASH" -nc "$assignments" # in eval, bad syntax would skip the trap
-	eval "$assignments"
+	if [[ $assignments == "$(<"$settings_file")" ]]; then
+		# shellcheck source=/dev/null
+		. "$settings_file"
+	else
+		"$BASH" -nc "$assignments" # in eval, bad syntax would skip the trap
+		eval "$assignments"
+	fi
 	trap - ERR
 fi

@@ -187,6 +187,12 @@ nonsense
             ("old-style.mount", "rdma"), ("six.mount", "ro,proto=rdma6")]}
 
 
+def test_a_mount_below_a_link_waits_too(tmp_path):
+    (tmp_path / "link").symlink_to("/real")
+    _, drop_ins = generate(tmp_path, f"s:/a {tmp_path}/link/a nfs rdma\n")
+    assert list(drop_ins) == ["real-a.mount"]
+
+
 @pytest.mark.parametrize("minutes", ["0", "-1", "010", "10001", "x", "''"])
 def test_wait_of_zero_or_nonsense_changes_no_mount(tmp_path, minutes):
     done, drop_ins = generate(tmp_path, "s:/a /a nfs proto=rdma\n",
@@ -207,11 +213,12 @@ def test_settings_as_people_type_them(tmp_path, settings):
 
 
 @pytest.mark.parametrize("line", ["[nfsd]", "LISTEN_PORT: 1", "A='"])
-def test_a_line_that_is_no_setting_is_blamed_on_its_file(tmp_path, line):
+@pytest.mark.parametrize("end", ["\n", "\r\n"], ids=["LF", "CRLF"])
+def test_a_line_that_is_no_setting_is_blamed_on_its_file(tmp_path, line, end):
     done, drop_ins = generate(tmp_path, "s:/a /a nfs rdma\n",
-                              f"{line}\nMOUNT_WAIT_MINUTES=7\n")
+                              f"{line}{end}MOUNT_WAIT_MINUTES=7{end}")
     assert done.returncode and not drop_ins
-    assert "nfs.conf: each line must be NAME=VALUE" in done.stderr
+    assert "nfs.conf: " in done.stderr.splitlines()[-1]
 
 
 @pytest.mark.parametrize("name", ["notify", f"@slingstone-{os.getpid()}"],

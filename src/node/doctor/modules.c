@@ -29,7 +29,7 @@ static void report_missing(struct exam *exam, const char *missing)
 	if (!installed)
 		report_remedy(
 			exam->report,
-			"install slingstone-dkms, cray-kfabric and this kernel's headers; /usr/lib/slingstone/update-modules builds it again");
+			"install slingstone-dkms, cray-kfabric and this kernel's headers; /usr/lib/slingstone/update-modules builds it again. Without DKMS, install this kernel's slingstone-kmod, or repeat make install-modules");
 	else if (exam->named)
 		report_remedy(exam->report, "modprobe xprtrdma_kfi");
 	else
