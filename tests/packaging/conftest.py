@@ -39,6 +39,24 @@ def rpms(tmp_path_factory, node_kernel):
 
 
 @pytest.fixture(scope="session")
+def next_release(tmp_path_factory):
+    """The DKMS packages of today's source, under a later version."""
+    folder = tmp_path_factory.mktemp("next")
+    version = run(REPO / "tools/version").strip()
+    run("make", "-C", REPO, "dist", f"DIST_OUT={folder}")
+    run("tar", "-xf", folder / f"slingstone-{version}.tar.gz", "-C", folder)
+    source = folder / f"slingstone-{version}"
+    for name in "meson.build", "debian/changelog", "packaging/slingstone.spec":
+        file = source / name
+        file.write_text(file.read_text().replace(version, "99.0.0", 1))
+    require_packages("deb", "rpm")
+    for kind, *options in [("deb", "--build=all"),
+                           ("rpm", "--nodeps", "--without=tools")]:
+        run(source / "tools/make-dist", kind, folder / "packages", *options)
+    return folder / "packages"
+
+
+@pytest.fixture(scope="session")
 def roots(tmp_path_factory):
     """Each is large, so none outlives the tests."""
     if os.geteuid():

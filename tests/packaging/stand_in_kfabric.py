@@ -39,6 +39,12 @@ POST_BUILD="keep $dkms_tree/{NAME}/{version}/$kernelver/$arch/module"
 """)
 
 
+def by_hand(node, folder):
+    _write_source(node.root / "tmp/by-hand", "1.0")
+    (node.root / f"tmp/by-hand/usr/src/{NAME}-1.0").rename(folder)
+    run("make", "-C", node.kernel.headers, f"M={folder}")
+
+
 def deb(node, version):
     """Returns its path in the node."""
     tree = node.root / f"tmp/kfabric-{version}"

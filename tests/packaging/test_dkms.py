@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 import stand_in_kfabric
+from labkit.host import REPO, run
 
 pytestmark = pytest.mark.long
 
@@ -82,6 +83,38 @@ def test_rpm_follows_cray_kfabric(node, rpms):
     assert "slingstone" not in node.run("dkms status")
 
 
+def test_a_kfabric_that_no_package_brought(node, debs):
+    """Named to DKMS, and to the binary package, which uses install-modules."""
+    release, site = node.kernel.release, node.root / "opt/kfabric"
+    autoinstall = f"dkms autoinstall -k {release}"
+    stand_in_kfabric.by_hand(node, site)
+    checksum = run("grep", "-w", "kfi_getinfo", site / "Module.symvers")[:10]
+
+    def check(found):
+        assert set(found) == TRANSPORTS
+        assert f"{checksum}\tkfi_getinfo\n" in run(
+            "modprobe", "--dump-modversions", found["rpcrdma_kfi"])
+
+    shutil.copytree(debs, node.root / "packages")
+    node.write("/etc/slingstone/nfs.conf", 'KFABRIC_DIR=""\n')
+    node.run(f"dpkg -i /packages/slingstone-dkms_*.deb; {autoinstall}")
+    assert not modules(node)
+    node.write("/etc/slingstone/nfs.conf", 'KFABRIC_DIR = "/opt/kfabric"\r\n')
+    node.run(autoinstall)
+    check(modules(node))
+    node.run("dpkg -r slingstone-dkms")
+
+    run("make", "-C", REPO, "rpm", f"DIST_OUT={node.root}/rpms",
+        "RPM_OPTIONS=--with kmod --without tools"
+        f" --define 'kernel_release {release}' --define 'kfabric_dir {site}'"
+        f" --define 'kdir {node.kernel.headers}'")
+    node.run("rpm -i --nodeps /rpms/slingstone-{nfs,kmod}-*.rpm")
+    check(modules(node))
+    assert "slingstone-modules is needed by" in node.run(
+        f"! rpm -e slingstone-kmod-{release}")
+    assert "slingstone-nfs >= " in node.run("! rpm -e slingstone-nfs")
+
+
 def test_soft_is_a_package_of_its_own(trial_node, roots):
     node = trial_node.copy(roots / "soft")
     release = node.kernel.release
@@ -109,3 +142,23 @@ def test_soft_is_a_package_of_its_own(trial_node, roots):
 
     assert "NO MODULES" in node.run("dpkg -r slingstone-soft-dkms")
     assert not modules(node)
+
+
+@pytest.mark.parametrize("kind, install, again, files", [
+    ("debs", "dpkg -i", "dpkg -i", "slingstone-{dkms,soft-dkms}_*.deb"),
+    ("rpms", "rpm -U --nodeps", "rpm --reinstall --nodeps",
+     "slingstone-{nfs,dkms,soft-dkms}-*.rpm")], ids=["deb", "rpm"])
+def test_upgrade_leaves_only_the_new_version(request, node, next_release, kind,
+                                             install, again, files):
+    shutil.copytree(request.getfixturevalue(kind), node.root / "old")
+    shutil.copytree(next_release, node.root / "new")
+    node.write("/etc/slingstone/nfs.conf", "LISTEN_PORT=7\n")
+    node.run(f"{install} /old/{files}")
+    for command in install, again:
+        node.run(f"{command} /new/{files}")
+        assert set(modules(node)) == TRANSPORTS | {"kfi_soft"}
+        assert core_of(node)[0] == "kfi_soft"
+        built = f"99.0.0, {node.kernel.release}, x86_64: installed"
+        assert set(node.run("dkms status").splitlines()) == {
+            f"slingstone/{built}", f"slingstone-soft/{built}"}
+        assert node.run("cat /etc/slingstone/nfs.conf") == "LISTEN_PORT=7\n"

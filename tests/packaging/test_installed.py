@@ -1,6 +1,7 @@
 """Each way of installing, on one node: it serves, mounts, and is removed."""
 
 import os
+import re
 import shutil
 
 import pytest
@@ -45,6 +46,20 @@ def from_clone(request):
     shutil.rmtree(clone / "build")
     return node, ("make -C /root/slingstone uninstall-modules\n"
                   "systemctl disable --now slingstone-target")
+
+
+def make_server(node):
+    make_bootable(node, "server")
+    (node.root / "export").mkdir()
+    node.write("/etc/exports", "/export *(rw,no_root_squash,no_subtree_check)")
+
+
+def documented(word):
+    """The commands in the manual that have it."""
+    [commands] = [block for block in re.findall(
+        r"(?s)```sh\n(.*?)```", (REPO / "docs/install.md").read_text())
+        if word in block]
+    return commands
 
 
 def check_nfs(cluster, guest):
@@ -140,9 +155,7 @@ def check_stock_returns(cluster, guest, removal):
 @pytest.mark.parametrize("install", [from_debs, from_rpms, from_clone])
 def test_serves_until_removed(request, tmp_path, install):
     node, removal = install(request)
-    make_bootable(node, "server")
-    (node.root / "export").mkdir()
-    node.write("/etc/exports", "/export *(rw,no_root_squash,no_subtree_check)")
+    make_server(node)
     spare = tmp_path / "spare.img"
     spare.write_bytes(bytes(1 << 20))
 
@@ -154,6 +167,49 @@ def test_serves_until_removed(request, tmp_path, install):
         if install is from_clone:  # the unit is the same in each
             check_target_is_confined(cluster, guest)
         check_stock_returns(cluster, guest, removal)
+
+
+def test_the_manual_s_settings_and_rolling_back(trial_node, roots, tmp_path):
+    node = trial_node.copy(roots / "manual")
+    make_server(node)
+    node.run(documented("softdep"))
+    node.write("/etc/nfs.conf", "[nfsd]\nrdma=y\nrdma-port=20051\n"
+               "grace-time=10\n")
+
+    with nodes(node.kernel, tmp_path) as cluster:
+        guest = cluster.switch_on("server", disk_image(node))
+        cluster.await_boot(guest)
+        assert "rdma_kfi 20049" in cluster.run(guest, documented("portlist"))
+        said = cluster.run(guest, documented("TARGET_OPTIONS"))
+        assert "packed" in said.lower()
+        cluster.run(guest, f"""
+            grep -x 'rdma 20051' /proc/fs/nfsd/portlist
+            [[ -d /sys/module/rpcrdma && -d /sys/module/xprtrdma_kfi ]]
+            mount -t nfs -o proto=rdma server:/export /mnt
+            {COPY_BOTH_WAYS}
+            slingstone nfs status | grep '^/mnt .* kfabric '
+            slingstone doctor server
+
+            umount /mnt
+            echo 'LISTEN_PORT = 0' >/etc/slingstone/nfs.conf
+            systemctl restart nfs-server
+            ! grep rdma_kfi /proc/fs/nfsd/portlist || exit 1
+            mount -t nfs -o proto=tcp server:/export /mnt
+            slingstone nfs status | grep '^/mnt .* tcp '
+            cmp /mnt/data /tmp/data
+            umount /mnt""")
+
+
+def test_uninstall_undoes_install(tmp_path):
+    prefix = tmp_path / "prefix"
+    make = ["make", "-C", REPO, f"BUILD={tmp_path}/build", f"PREFIX={prefix}",
+            "MESON_OPTIONS=-Dbuildtype=plain"]
+    run(*make, "install")
+    assert "slingstone" in run(prefix / "bin/slingstone", "--version")
+    [unit] = prefix.rglob("slingstone-target.service")
+    assert f"ExecStart={prefix}/bin/slingstone " in unit.read_text()
+    run(*make, "uninstall")
+    assert not [path for path in prefix.rglob("*") if not path.is_dir()]
 
 
 def test_example_builds_on_the_dev_package(debs, tmp_path):
