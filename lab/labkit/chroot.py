@@ -14,7 +14,7 @@ from .rootfs import bootstrap
 PACKAGES = [
     "systemd", "systemd-sysv", "udev", "dbus", "iproute2", "kmod", "mawk",
     "mount", "procps", "python3", "autofs", "nfs-kernel-server", "nvme-cli",
-    "dkms", "gcc", "ccache", "libelf1", "rpm",
+    "dkms", "gcc", "ccache", "libelf1", "apt", "rpm",
     "dracut-core", "dracut-network",
     # What our packages depend on, and apt would fetch.
     "libaccel-config1", "libfabric1", "libisal2", "libjson-c5",

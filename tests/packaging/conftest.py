@@ -78,5 +78,5 @@ def trial_node(roots, node_kernel, debs):
     """With every Debian package, kfi_soft among them. Tests take copies."""
     node = clean_node(node_kernel, roots / "trial")
     shutil.copytree(debs, node.root / "packages")
-    node.run("dpkg -i /packages/*.deb")
+    node.run("apt-get -y install /packages/*.deb")
     return node

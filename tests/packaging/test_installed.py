@@ -24,7 +24,7 @@ grep ' /mnt .*proto=rdma' /proc/mounts
 def from_debs(request):
     node = request.getfixturevalue("trial_node").copy(
         request.getfixturevalue("roots") / "from-debs")
-    return node, "dpkg -r slingstone slingstone-dkms slingstone-soft-dkms"
+    return node, "apt-get -y remove slingstone{,-dkms,-soft-dkms}"
 
 
 def from_rpms(request):
