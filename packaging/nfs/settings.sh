@@ -26,7 +26,7 @@ require_number() {
 if [[ -e $settings_file ]]; then
 	# As Windows saves it, or with the spaces that /etc/nfs.conf allows.
 	assignments=$(LC_ALL=C sed -E '1s/^\xef\xbb\xbf//; s/\r$//
-		s/^\s*(LISTEN_PORT|MAX_CONNECTIONS|MOUNT_WAIT_MINUTES|KFABRIC_DIR)\s*=\s*([^#[:space:]])/\1=\2/' \
+		s/^\s*(LISTEN_PORT|MAX_CONNECTIONS|MOUNT_WAIT_MINUTES|KFABRIC_DIR)\s*=(\s*([^#[:space:]]))?/\1=\3/' \
 		"$settings_file") || exit 1
 	trap 'die "$settings_file: each line must be NAME=VALUE, or a comment"' ERR
 	if [[ $assignments == "$(<"$settings_file")" ]]; then

@@ -205,6 +205,7 @@ def test_wait_of_zero_or_nonsense_changes_no_mount(tmp_path, minutes):
 @pytest.mark.parametrize("settings", [
     "MOUNT_WAIT_MINUTES=7\r\n\r\n", "\ufeffMOUNT_WAIT_MINUTES=7",
     "  MOUNT_WAIT_MINUTES = 7 # minutes\n", "export MOUNT_WAIT_MINUTES='7'\n",
+    "KFABRIC_DIR =\nKFABRIC_DIR = # none\nMOUNT_WAIT_MINUTES= 7\n",
     "KFABRIC_DIR= # none\nWAIT=3\nMOUNT_WAIT_MINUTES=$((WAIT + 4))\n"])
 def test_settings_as_people_type_them(tmp_path, settings):
     done, drop_ins = generate(tmp_path, "s:/a /a nfs rdma\n", settings)
