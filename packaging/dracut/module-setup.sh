@@ -38,7 +38,8 @@ install() {
 		require_number MOUNT_WAIT_MINUTES 10000
 		echo "$MOUNT_WAIT_MINUTES"
 	)
-	[[ $minutes ]] || return 1
+	# To fail here would leave a new kernel with no initramfs.
+	[[ $minutes ]] || dwarn "slingstone: this image ignores MOUNT_WAIT_MINUTES"
 	((!minutes)) ||
 		printf '%s\n' '[ NFSMount_Global_Options ]' "retry=$minutes" >>"$initdir/etc/nfsmount.conf"
 }
