@@ -14,7 +14,7 @@ LIBRARIES = ["libc6-dev", "libfabric-dev", "libibverbs-dev", "libisal-dev",
              "libjson-c-dev", "libnghttp2-dev", "libprotobuf-c-dev",
              "librbd-dev", "librdmacm-dev", "libssl-dev", "liburing-dev",
              "uuid-dev"]
-PROGRAMS = ["layers", "properties", "engines", "packed_faults"]
+PROGRAMS = ["layers", "properties", "engines", "limits", "packed_faults"]
 CASES = [(program, case) for program in PROGRAMS for case in re.findall(
     r"CASE\((\w+)\)", (REPO / f"tests/block/{program}.c").read_text())]
 
