@@ -51,7 +51,7 @@ def bare():
 
 
 # The dynamic linker saves the vector registers on the stack when it binds a
-# call. This has it bind every call anew, and memcpy() use the widest registers.
+# call. This has it bind every call anew, and memcpy() use the widest of them.
 SPILLING = {"LD_BIND_NOT": "1",
             "GLIBC_TUNABLES": "glibc.cpu.hwcaps=-Prefer_No_AVX512"}
 
