@@ -8,7 +8,7 @@ target_sources += files(
 agent_needs = [
   dependency('libnghttp2', required: get_option('sma')),
   dependency('libprotobuf-c', version: '>= 1.4.1', required: get_option('sma')),
-  dependency('openssl', version: '>= 3', required: get_option('sma'))]
+  dependency('openssl', version: '>= 3', method: 'pkg-config', required: get_option('sma'))]
 protoc = find_program('protoc-c', required: get_option('sma'))
 have_agent = protoc.found()
 foreach need : agent_needs

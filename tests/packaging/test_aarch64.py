@@ -86,3 +86,17 @@ def test_target_serves_a_compressed_volume(aarch64, tmp_path):
             target.terminate()
     assert target.returncode == 0
     assert (tmp_path / "out").read_bytes() == data.ljust(2 << 20, b"\0")
+
+
+def test_optional_libraries_of_this_host_are_not_taken(tmp_path):
+    """Their headers are in /usr/include, which the cross compiler reads."""
+    require_packages("build", "arm64")
+    for name in ("json-c", "libisal", "liburing", "uuid"):
+        (tmp_path / f"{name}.pc").write_text(
+            f"Name: {name}\nDescription: required\nVersion: 99\n")
+    required = tmp_path / "required.ini"
+    required.write_text(f"[properties]\npkg_config_libdir = '{tmp_path}'\n")
+    run("meson", "setup", tmp_path / "build",
+        "--cross-file=packaging/aarch64.ini", f"--cross-file={required}",
+        cwd=REPO)
+    assert "crypto/absent.c" in (tmp_path / "build/build.ninja").read_text()
