@@ -88,7 +88,7 @@ static struct kfs_call *kfs_next_call(struct kfs_conn *conn, bool *more)
 	return call;
 }
 
-/* The flag belongs to the thread, so it is set for every call. */
+/* The flag is the thread's. nfsd replays a deferred call without asking us. */
 void kfs_set_secure(struct svc_rqst *rqstp)
 {
 	assign_bit(RQ_SECURE, &rqstp->rq_flags,
