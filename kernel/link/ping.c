@@ -18,11 +18,11 @@
 #define KFL_PING_FILE "fs/rpcrdma_kfi_ping"
 #define KFL_PING_LONGEST 96
 
-/* On the stack of the reader, who waits for the work and so holds net. */
+/* Belongs to the reader, who waits for the work and so holds net. */
 struct kfl_ping {
 	struct work_struct work;
 	struct seq_file *file;
-	struct net *net;
+	struct kfl_dialer dialer;
 };
 
 static void kfl_ping_receive(void *user, struct kfl_conn *conn,
@@ -46,11 +46,9 @@ static void kfl_ping_work(struct work_struct *work)
 {
 	struct kfl_ping *ping = container_of(work, struct kfl_ping, work);
 	ktime_t started = ktime_get();
-	struct kfl_dialer dialer;
 	struct kfl_conn *conn;
 
-	kfl_dialer_init(&dialer, ping->net, &kfl_ping_ops, ping);
-	conn = kfl_connect(&dialer, ping->file->private, false);
+	conn = kfl_connect(&ping->dialer, ping->file->private, false);
 	seq_printf(ping->file, "error=%d connect_us=%lld%c",
 		   -PTR_ERR_OR_ZERO(conn), ktime_us_delta(ktime_get(), started),
 		   IS_ERR(conn) ? '\n' : ' ');
@@ -59,25 +57,32 @@ static void kfl_ping_work(struct work_struct *work)
 		kfl_conn_close(conn);
 		kfl_conn_put(conn);
 	}
-	kfl_dialer_destroy(&dialer);
+	kfl_dialer_destroy(&ping->dialer);
 }
 
 /* Under file->lock. */
 static int kfl_ping_show(struct seq_file *file, void *unused)
 {
-	struct kfl_ping ping = { .file = file,
-				 .net = current->nsproxy->net_ns };
 	const struct sockaddr_storage *server = file->private;
+	struct kfl_ping *ping;
 
 	if (server->ss_family == AF_UNSPEC)
 		return -EDESTADDRREQ;
+	ping = kzalloc(sizeof(*ping), GFP_KERNEL);
+	if (!ping)
+		return -ENOMEM;
 	/* The connection pins this module, which must not be leaving already. */
-	if (!try_module_get(THIS_MODULE))
+	if (!try_module_get(THIS_MODULE)) {
+		kfree(ping);
 		return -ENODEV;
-	INIT_WORK_ONSTACK(&ping.work, kfl_ping_work);
-	queue_work(kfl_setup_wq, &ping.work);
-	flush_work(&ping.work);
-	destroy_work_on_stack(&ping.work);
+	}
+	ping->file = file;
+	kfl_dialer_init(&ping->dialer, current->nsproxy->net_ns, &kfl_ping_ops,
+			ping);
+	INIT_WORK(&ping->work, kfl_ping_work);
+	queue_work(kfl_setup_wq, &ping->work);
+	flush_work(&ping->work);
+	kfree(ping);
 	module_put(THIS_MODULE);
 	return 0;
 }
