@@ -10,6 +10,7 @@ from labkit.cluster import Options, boot
 from rig import Rig
 
 PASSED = pytest.StashKey()
+OWN_GUESTS = {"own_rig", "wide_rig", "twin_rig"}
 
 
 def pytest_addoption(parser):
@@ -35,8 +36,10 @@ def kernel_of(item):
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
-    """Boot each kernel once."""
-    items.sort(key=lambda item: (kernel_of(item), item.location[:2]))
+    """Boot each kernel's shared guests once."""
+    items.sort(key=lambda item: (
+        kernel_of(item), not OWN_GUESTS.isdisjoint(item.fixturenames),
+        item.location[:2]))
 
 
 @pytest.hookimpl(hookwrapper=True)
