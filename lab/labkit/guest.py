@@ -24,7 +24,8 @@ POLLED_INTERRUPTS = " irqpoll nolapic_timer nohz=off"
 EMULATED_CPU = "Nehalem,+rdrand,-cx16"
 KERNEL_TROUBLE = re.compile(
     r"WARNING:|BUG:|kernel BUG|Oops|Kernel panic|general protection fault"
-    r"|blocked for more than|detected .*stall|UBSAN:|kmemleak: \d+ new")
+    r"|blocked for more than|detected .*stall|UBSAN:|kmemleak: \d+ new"
+    r"|turning off the locking")
 
 Sink = Callable[[str, bytes], None]
 
