@@ -60,14 +60,20 @@ class Guests:
 
     def running(self, kernel, outages=False, cpus=2, two_nics=False):
         if self.kernel != kernel or outages:
-            self.kernel = None  # in case these fail to boot
-            self.stack.close()
+            self.close()
             self.rig = Rig(self.stack.enter_context(boot(Options(
                 kernel, kfabric=self.kfabric, share=self.share, cpus=cpus,
                 window=self.window, outages=outages, two_nics=two_nics))),
                 self.patience)
             self.kernel = kernel
         return self.rig
+
+    def close(self):
+        """Looks for what any test on these guests has left behind."""
+        was_running, self.kernel = self.kernel, None
+        with self.stack:
+            if was_running:
+                self.rig.assert_no_leak()
 
     def discard(self):
         """Power off at once: the guests may be past answering."""
@@ -81,7 +87,7 @@ def guests(request, tmp_path_factory):
     shutil.copytree(Path(__file__).parent / "guest", share)
     guests = Guests(share, request.config.getoption("kfabric"),
                     request.config.getoption("patience"))
-    with guests.stack:
+    with contextlib.closing(guests):
         yield guests
 
 
@@ -95,7 +101,7 @@ def lend(request, guests, rig, reuse):
             rig.reset()
             reusable = True
         else:
-            rig.cluster.check_kernels()
+            rig.check_kernels()
     finally:
         if not reusable:
             guests.discard()

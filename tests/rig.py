@@ -187,22 +187,26 @@ class Rig:
     def resume(self, name):
         self.client(f"touch /tmp/{name}")
 
-    def assert_no_leak(self):
-        """Unloading warns of any call, operation or page that is left.
+    def check_kernels(self):
+        """On the debug kernel, kmemleak also looks for lost memory.
 
-        On the debug kernel, kmemleak then looks for all else. It reports an
-        object only when a second scan finds it unchanged.
+        It reports an object only when a second scan finds it unchanged.
         """
-        self.client("! mountpoint -q /mnt || umount /mnt")
-        for side in self.sides:
-            side.unload()
         scans = [side.start("""
             cd /sys/kernel/debug
             [[ -e kmemleak ]] || exit 0
             echo scan >kmemleak; sleep 5; echo scan >kmemleak
-            cat kmemleak""") for side in self.sides]
-        assert [self.finish(scan) for scan in scans] == ["", ""]
+            cat kmemleak""") for side in self.sides
+                 if side.name in self.cluster.guests]
+        assert "".join(self.finish(scan) for scan in scans) == ""
         self.cluster.check_kernels()
+
+    def assert_no_leak(self):
+        """Unloading warns of any call, operation or page that is left."""
+        self.client("! mountpoint -q /mnt || umount /mnt")
+        for side in self.sides:
+            side.unload()
+        self.check_kernels()
         for side in self.sides:
             side.load()
             side.reloaded = False
