@@ -10,7 +10,7 @@ from labkit.cluster import Options, boot
 from rig import Rig
 
 PASSED = pytest.StashKey()
-OWN_GUESTS = {"own_rig", "wide_rig", "twin_rig"}
+OWN_GUESTS = {"own_rig", "wide_rig", "twin_rig", "poisoned_rig"}
 
 
 def pytest_addoption(parser):
@@ -58,12 +58,12 @@ class Guests:
         self.stack = contextlib.ExitStack()
         self.rig = self.kernel = None
 
-    def running(self, kernel, outages=False, cpus=2, two_nics=False):
+    def running(self, kernel, outages=False, cpus=2, **options):
         if self.kernel != kernel or outages:
             self.close()
             self.rig = Rig(self.stack.enter_context(boot(Options(
                 kernel, kfabric=self.kfabric, share=self.share, cpus=cpus,
-                window=self.window, outages=outages, two_nics=two_nics))),
+                window=self.window, outages=outages, **options))),
                 self.patience)
             self.kernel = kernel
         return self.rig
@@ -127,5 +127,12 @@ def wide_rig(request, guests, kernel):
 @pytest.fixture
 def twin_rig(request, guests, kernel):
     """The same again, with two NICs on one subnet, each near two CPUs."""
-    yield from lend(request, guests, guests.running(kernel, True, 4, True),
+    yield from lend(request, guests,
+                    guests.running(kernel, True, 4, two_nics=True), False)
+
+
+@pytest.fixture
+def poisoned_rig(request, guests, kernel):
+    """Like own_rig, but what the kernel fails to initialise is not zero."""
+    yield from lend(request, guests, guests.running(kernel, True, poison=True),
                     False)

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from rig import Churn
+from rig import MIB, Churn
 
 pytestmark = pytest.mark.long
 
@@ -22,6 +22,18 @@ def moved_by(rig, command):
     before = rig.client.counters()
     rig.client(command)
     return rig.client.counters() - before
+
+
+def test_plain_krb5_needs_no_copy_where_memory_is_not_zeroed(poisoned_rig):
+    rig = poisoned_rig
+    rig.server("lab-kerberos; chmod 777 /export")
+    rig.client("lab-kerberos")
+    mount(rig, "4.2", "krb5")
+    moved = moved_by(rig, "dd if=/dev/zero of=/mnt/file bs=1M count=1"
+                     " oflag=direct; dd if=/mnt/file of=/dev/null bs=1M"
+                     " count=1 iflag=direct")
+    assert moved["segment_bytes_read"] >= MIB <= moved["segment_bytes_written"]
+    assert moved["bytes_copied"] < MIB // 16
 
 
 @pytest.mark.parametrize("version", ["3", "4.2"])

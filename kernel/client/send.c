@@ -23,13 +23,19 @@ static bool kfc_fits_inline(const struct kfc_call *call, u32 len)
 	return len <= kfl_conn_terms(call->conn)->inline_size - KFW_HEADER_MAX;
 }
 
+/* Linux never clears the flag, so plain krb5 may have it by chance. */
+static bool kfc_is_wrapped(const struct rpc_auth *auth)
+{
+	return auth->au_flavor != RPC_AUTH_GSS_KRB5 &&
+	       test_bit(RPCAUTH_AUTH_DATATOUCH, &auth->au_flags);
+}
+
 /* krb5i and krb5p cover the whole message, so nothing may be lifted out. */
 static bool kfc_can_place(const struct rpc_rqst *rqst,
 			  const struct xdr_buf *xdr, unsigned int flag)
 {
 	return xdr->flags & flag && xdr->page_len &&
-	       !test_bit(RPCAUTH_AUTH_DATATOUCH,
-			 &rqst->rq_cred->cr_auth->au_flags);
+	       !kfc_is_wrapped(rqst->rq_cred->cr_auth);
 }
 
 static void kfc_offer(struct kfc_call *call, struct kfw_chunk *chunk,

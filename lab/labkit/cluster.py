@@ -42,6 +42,7 @@ class Options:
     window: Path | None = None  # for the client; its size is a power of two
     outages: bool = False  # lets guests lose power and start again
     two_nics: bool = False  # on one subnet; needs an even number of CPUs
+    poison: bool = False  # as in Machine
 
 
 def _mac(address: str) -> str:
@@ -196,7 +197,7 @@ def boot(options: Options) -> Iterator[Cluster]:
                 ports=[Port(stack.enter_context(wire), _mac(address), second)],
                 folders={"lab": folder / "lab",
                          "stock": kernel.modules / "kernel"},
-                share=options.share,
+                share=options.share, poison=options.poison,
                 window=options.window if name == "client" else None)
             guests[name] = Guest(name, machine, folder / f"{name}.log")
 

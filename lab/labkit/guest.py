@@ -69,6 +69,7 @@ class Machine:
     window: Path | None = None  # a host file that appears as a PCI BAR
     nic_address: str = ""  # comes before the address of the guest's role
     devices: Devices | None = None
+    poison: bool = False  # new slab objects hold 0x6b, and not zeroes
 
 
 @dataclass
@@ -167,6 +168,7 @@ def _qemu_command(name: str, machine: Machine, console: Path,
         "-append", "console=ttyS0 loglevel=5 panic=-1 mitigations=off "
         f"no_timer_check tsc=reliable maxcpus=1 norandmaps LAB_GUEST={name} "
         f"LAB_NIC_ADDRESS={machine.nic_address}"
+        + (" slub_debug=P" if machine.poison else "")
         + (POLLED_INTERRUPTS if _must_poll(machine) else ""),
         "-chardev", f"file,id=console,path={_escaped(console)},append=on",
         "-serial", "chardev:console",
