@@ -6,7 +6,7 @@ import re
 import pytest
 
 from nfskit.scale import Crowd
-from rig import MIB, TRACING, python
+from rig import MIB, TRACING, python, rogue
 
 pytestmark = pytest.mark.long
 
@@ -77,17 +77,38 @@ def test_many_deep_queues_of_small_writes(rig):
 
 
 def test_a_storm_of_connections_stays_within_nfsds_default_limit(own_rig):
-    """Beyond 64 that have made no valid call, nfsd would evict them."""
+    """Beyond 64 that have made no valid call, nfsd would evict them.
+
+    In the second storm each first call comes up to a second late.
+    """
     rig = own_rig
     crowd = Crowd(rig.cluster, "kfi", 16)
     rig.server("echo 0 >/proc/fs/nfsd/max_connections; mkdir /export/ram;"
                "head -c 8M /dev/urandom >/export/ram/file")
     crowd.mount()
-    crowd.restart_server()
-    before = rig.server.counters()
-    crowd.burst("randwrite", "16k", 4)
-    assert crowd.connected() == crowd.connections
-    assert (rig.server.counters() - before)["connections_closed"] == 0
+    for plan in "none", "slow,min_bytes=16384,ms=1000":
+        crowd.restart_server()
+        rig.client.inject(plan)
+        before = rig.server.counters()
+        crowd.burst("randwrite", "16k", 4)
+        assert crowd.connected() == crowd.connections, plan
+        moved = rig.server.counters() - before
+        assert moved["connections_closed"] == 0, plan
+
+
+def test_idle_connections_keep_no_client_out(own_rig):
+    """A NULL call is not a valid one, so waiting for these makes no room.
+
+    The newest must be answered all the same, and the oldest evicted.
+    """
+    rig = own_rig
+    rig.server("echo 0 >/proc/fs/nfsd/max_connections")
+    rig.client(rogue("""
+links = [connect()]
+for number in range(2, 82):
+    links.append(connect(links[0].fabric, conn_id=number))
+    links[-1].ping()
+await_close(links[0].control)"""))
 
 
 def allocations(rig, condition, work):

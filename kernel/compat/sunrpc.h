@@ -15,13 +15,22 @@
 #define COMPAT_SECURE_PORT_OP(op)
 #endif
 
-/* Where nfsd's limit counts every connection, time takes none off the count. */
-static inline int compat_unproven_connections(const struct svc_serv *serv)
+/*
+ * How many more connections that have made no valid call nfsd's limit allows.
+ * Where it counts every connection, waiting makes no room, so none is lacking.
+ */
+static inline int compat_room_for_unproven(const struct svc_serv *serv)
 {
 #ifdef HAVE_PEER_VALID
-	return READ_ONCE(serv->sv_tmpcnt);
+	unsigned int limit = 64;
+
+#ifdef HAVE_MAX_CONNECTIONS
+	limit = READ_ONCE(serv->sv_maxconn) ?: limit;
+#endif
+	return (int)min_t(unsigned int, limit, INT_MAX) -
+	       READ_ONCE(serv->sv_tmpcnt);
 #else
-	return 0;
+	return INT_MAX;
 #endif
 }
 

@@ -7,11 +7,15 @@
 #include "server/server.h"
 
 /*
- * With more than 64 connections that have yet to make a valid call, nfsd evicts
- * one for each that it accepts. Near that, give each time to make one.
+ * Past its limit of connections that have yet to make a valid call, nfsd evicts
+ * one for each that it accepts. So accepting slows near that limit, and stops
+ * just short of it, since other listeners accept too. Some connections never
+ * make such a call, so it stops only until a while after there was last room.
  */
-#define KFS_CROWD 48
-#define KFS_CROWDED_INTERVAL_MS 10
+#define KFS_ROOM_WHEN_CROWDED 16
+#define KFS_ROOM_WHEN_FULL 4
+#define KFS_CROWDED_INTERVAL msecs_to_jiffies(10)
+#define KFS_PATIENCE_WHEN_FULL (5 * HZ)
 #define KFS_MAX_ARRIVALS 1024
 
 static struct kfs_listener *kfs_listener(struct svc_xprt *xprt)
@@ -19,11 +23,27 @@ static struct kfs_listener *kfs_listener(struct svc_xprt *xprt)
 	return container_of(xprt, struct kfs_listener, xprt);
 }
 
+static int kfs_listener_room(const struct kfs_listener *listener)
+{
+	return compat_room_for_unproven(listener->xprt.xpt_server);
+}
+
+static bool kfs_listener_must_wait(const struct kfs_listener *listener)
+{
+	return kfs_listener_room(listener) <= KFS_ROOM_WHEN_FULL &&
+	       jiffies - READ_ONCE(listener->had_room) < KFS_PATIENCE_WHEN_FULL;
+}
+
 static void kfs_listener_announce(struct work_struct *work)
 {
 	struct kfs_listener *listener =
 		container_of(work, struct kfs_listener, announce_work.work);
 
+	if (kfs_listener_must_wait(listener)) {
+		queue_delayed_work(kfs_wq, &listener->announce_work,
+				   KFS_CROWDED_INTERVAL);
+		return;
+	}
 	set_bit(XPT_CONN, &listener->xprt.xpt_flags);
 	svc_xprt_enqueue(&listener->xprt);
 }
@@ -33,8 +53,10 @@ static void kfs_listener_pace(struct kfs_listener *listener)
 {
 	unsigned long delay = 0;
 
-	if (compat_unproven_connections(listener->xprt.xpt_server) >= KFS_CROWD)
-		delay = msecs_to_jiffies(KFS_CROWDED_INTERVAL_MS);
+	if (kfs_listener_room(listener) <= KFS_ROOM_WHEN_CROWDED)
+		delay = KFS_CROWDED_INTERVAL;
+	else
+		WRITE_ONCE(listener->had_room, jiffies);
 	if (listener->arrival_count)
 		queue_delayed_work(kfs_wq, &listener->announce_work, delay);
 }
@@ -122,6 +144,7 @@ struct svc_xprt *kfs_listener_create(struct svc_serv *serv, struct net *net,
 	INIT_DELAYED_WORK(&listener->announce_work, kfs_listener_announce);
 	spin_lock_init(&listener->lock);
 	INIT_LIST_HEAD(&listener->arrivals);
+	listener->had_room = jiffies;
 
 	memcpy(&bound, address, len);
 	link = kfl_listen(net, &bound, &kfs_link_ops, kfs_listener_arrive,

@@ -29,6 +29,7 @@ struct kfs_listener {
 	spinlock_t lock; /* everything below */
 	struct list_head arrivals; /* connections that nfsd has yet to accept */
 	unsigned int arrival_count;
+	unsigned long had_room; /* jiffies; announce_work reads it unlocked */
 };
 
 struct kfs_conn {
