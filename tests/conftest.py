@@ -10,7 +10,6 @@ from labkit.cluster import Options, boot
 from rig import Rig
 
 PASSED = pytest.StashKey()
-OWN_GUESTS = {"own_rig", "wide_rig", "twin_rig", "poisoned_rig"}
 
 
 def pytest_addoption(parser):
@@ -34,12 +33,15 @@ def kernel_of(item):
     return parameters.get("kernel", "")
 
 
+def boots_its_own(item):
+    return "guests" in item.fixturenames and "rig" not in item.fixturenames
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
     """Boot each kernel's shared guests once."""
     items.sort(key=lambda item: (
-        kernel_of(item), not OWN_GUESTS.isdisjoint(item.fixturenames),
-        item.location[:2]))
+        kernel_of(item), boots_its_own(item), item.location[:2]))
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -73,7 +75,7 @@ class Guests:
         was_running, self.kernel = self.kernel, None
         with self.stack:
             if was_running:
-                self.rig.assert_no_leak()
+                self.rig.unload_and_check()
 
     def discard(self):
         """Power off at once: the guests may be past answering."""

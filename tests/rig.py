@@ -201,12 +201,15 @@ class Rig:
         assert "".join(self.finish(scan) for scan in scans) == ""
         self.cluster.check_kernels()
 
-    def assert_no_leak(self):
+    def unload_and_check(self):
         """Unloading warns of any call, operation or page that is left."""
         self.client("! mountpoint -q /mnt || umount /mnt")
         for side in self.sides:
             side.unload()
         self.check_kernels()
+
+    def assert_no_leak(self):
+        self.unload_and_check()
         for side in self.sides:
             side.load()
             side.reloaded = False
