@@ -103,4 +103,8 @@ GUARDS = {
     "allowed_cpus": guard(
         "test_we_are_a_guest_on_the_nic", "link/lane.c",
         "vector = lane->cpu", "vector = lane->index"),
+    "accepting_waits_for_room": guard(
+        "test_a_storm_of_connections_stays_within_nfsds_default_limit",
+        "server/listener.c", "wait = !listener->out_of_patience;",
+        "wait = false;"),
 }

@@ -94,20 +94,24 @@ def test_a_storm_of_connections_stays_within_nfsds_default_limit(own_rig):
         assert crowd.connected() == crowd.connections, plan
         moved = rig.server.counters() - before
         assert moved["connections_closed"] == 0, plan
+    assert rig.client.counters()["soft_fault_slow"] >= crowd.connections
 
 
 def test_idle_connections_keep_no_client_out(own_rig):
     """A NULL call is not a valid one, so waiting for these makes no room.
 
-    The newest must be answered all the same, and the oldest evicted.
+    The server may wait its 5 s once. Then it must evict the oldest.
     """
     rig = own_rig
     rig.server("echo 0 >/proc/fs/nfsd/max_connections")
     rig.client(rogue("""
-links = [connect()]
+links, waits = [connect()], []
 for number in range(2, 82):
     links.append(connect(links[0].fabric, conn_id=number))
+    started = time.monotonic()
     links[-1].ping()
+    waits.append(time.monotonic() - started)
+assert sum(wait > 4 for wait in waits) == 1, waits
 await_close(links[0].control)"""))
 
 

@@ -27,8 +27,9 @@ static inline int compat_room_for_unproven(const struct svc_serv *serv)
 #ifdef HAVE_MAX_CONNECTIONS
 	limit = READ_ONCE(serv->sv_maxconn) ?: limit;
 #endif
+	/* A close that races a first valid call takes two off the count. */
 	return (int)min_t(unsigned int, limit, INT_MAX) -
-	       READ_ONCE(serv->sv_tmpcnt);
+	       max_t(int, READ_ONCE(serv->sv_tmpcnt), 0);
 #else
 	return INT_MAX;
 #endif

@@ -10,7 +10,8 @@
  * Past its limit of connections that have yet to make a valid call, nfsd evicts
  * one for each that it accepts. So accepting slows near that limit, and stops
  * just short of it, since other listeners accept too. Some connections never
- * make such a call, so it stops only until a while after there was last room.
+ * make such a call, so once an arrival has waited too long it stops no more
+ * until there is room.
  */
 #define KFS_ROOM_WHEN_CROWDED 16
 #define KFS_ROOM_WHEN_FULL 4
@@ -28,10 +29,21 @@ static int kfs_listener_room(const struct kfs_listener *listener)
 	return compat_room_for_unproven(listener->xprt.xpt_server);
 }
 
-static bool kfs_listener_must_wait(const struct kfs_listener *listener)
+static bool kfs_listener_must_wait(struct kfs_listener *listener)
 {
-	return kfs_listener_room(listener) <= KFS_ROOM_WHEN_FULL &&
-	       jiffies - READ_ONCE(listener->had_room) < KFS_PATIENCE_WHEN_FULL;
+	struct kfs_conn *oldest;
+	bool wait = false;
+
+	spin_lock(&listener->lock);
+	oldest = list_first_entry_or_null(&listener->arrivals, struct kfs_conn,
+					  arrival);
+	if (oldest && kfs_listener_room(listener) <= KFS_ROOM_WHEN_FULL) {
+		if (jiffies - oldest->arrived_at >= KFS_PATIENCE_WHEN_FULL)
+			listener->out_of_patience = true;
+		wait = !listener->out_of_patience;
+	}
+	spin_unlock(&listener->lock);
+	return wait;
 }
 
 static void kfs_listener_announce(struct work_struct *work)
@@ -56,7 +68,7 @@ static void kfs_listener_pace(struct kfs_listener *listener)
 	if (kfs_listener_room(listener) <= KFS_ROOM_WHEN_CROWDED)
 		delay = KFS_CROWDED_INTERVAL;
 	else
-		WRITE_ONCE(listener->had_room, jiffies);
+		listener->out_of_patience = false;
 	if (listener->arrival_count)
 		queue_delayed_work(kfs_wq, &listener->announce_work, delay);
 }
@@ -96,6 +108,7 @@ static void kfs_listener_arrive(void *user, struct kfl_conn *link)
 		return;
 	}
 	spin_lock(&listener->lock);
+	conn->arrived_at = jiffies;
 	list_add_tail(&conn->arrival, &listener->arrivals);
 	listener->arrival_count++;
 	kfs_listener_pace(listener);
@@ -144,7 +157,6 @@ struct svc_xprt *kfs_listener_create(struct svc_serv *serv, struct net *net,
 	INIT_DELAYED_WORK(&listener->announce_work, kfs_listener_announce);
 	spin_lock_init(&listener->lock);
 	INIT_LIST_HEAD(&listener->arrivals);
-	listener->had_room = jiffies;
 
 	memcpy(&bound, address, len);
 	link = kfl_listen(net, &bound, &kfs_link_ops, kfs_listener_arrive,

@@ -29,13 +29,14 @@ struct kfs_listener {
 	spinlock_t lock; /* everything below */
 	struct list_head arrivals; /* connections that nfsd has yet to accept */
 	unsigned int arrival_count;
-	unsigned long had_room; /* jiffies; announce_work reads it unlocked */
+	bool out_of_patience; /* waiting for room has made none */
 };
 
 struct kfs_conn {
 	struct svc_xprt xprt;
 	struct kfl_conn *link;
 	struct list_head arrival;
+	unsigned long arrived_at; /* jiffies */
 	struct delayed_work drain_work;
 	bool privileged, loopback;
 	u32 max_call; /* nfsd sizes its vectors for no more */
