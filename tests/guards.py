@@ -90,7 +90,19 @@ GUARDS = {
         "atomic_read(&conn->waiters) && !kfl_conn", "!kfl_conn"),
     "attempts_are_short": guard(
         "test_connect_attempt_is_short", "link/handshake.c",
-        "jiffies + KFL_ATTEMPT_TIME", "jiffies + 600 * HZ"),
+        "jiffies + KFL_ANSWER_TIME", "jiffies + 600 * HZ"),
+    "hellos_may_be_late": guard(
+        "test_client_outwaits_the_servers_time_for_a_hello",
+        "link/handshake.c", "jiffies + KFL_HELLO_TIME", "deadline"),
+    "hellos_may_be_lost": guard(
+        "test_wait_for_a_hello_is_short", "link/handshake.c",
+        "jiffies + KFL_HELLO_TIME", "jiffies + 600 * HZ"),
+    "discovery_is_shared": guard(
+        "test_handshakes_share_a_discovery_for_a_second", "link/choose.c",
+        "KFL_HOME_LIFETIME HZ", "KFL_HOME_LIFETIME 0"),
+    "discovery_expires": guard(
+        "test_handshakes_share_a_discovery_for_a_second", "link/choose.c",
+        "KFL_HOME_LIFETIME HZ", "KFL_HOME_LIFETIME (600 * HZ)"),
     "handshakes_are_shared": guard(
         "test_client_that_starts_handshakes_and_ends_none", "link/quota.c",
         " && quota->greeting < KFL_PEER_HANDSHAKES", ""),

@@ -4,6 +4,7 @@ test_guards.py shows that each of these fails without its guard.
 """
 
 import re
+import time
 
 import pytest
 
@@ -323,6 +324,60 @@ await_close(control)"""))
     rig.failed_mount("vers=4.2,proto=rdma,port=20149", "192.0.2.78")
     rig.finish(job)
     assert "no handshake came in time" in rig.client.complaints()[0]
+
+
+def test_client_outwaits_the_servers_time_for_a_hello(rig):
+    """A server may take ours after 3 s, and its own is then on the way."""
+    job = rig.server.start(rogue("""
+link = Listener().answer()
+time.sleep(4)
+link.send_hello()
+assert link.receive()"""))
+    rig.await_output(job, "listening")
+    rig.failed_mount("vers=4.2,proto=rdma,port=20149", "192.0.2.78")
+    rig.finish(job)
+
+
+def test_wait_for_a_hello_is_short(rig):
+    """The rogue neither sends one nor hangs up; its own patience is 30 s."""
+    job = rig.server.start(rogue("""
+link = Listener().answer()
+await_close(link.control)"""))
+    rig.await_output(job, "listening")
+    rig.failed_mount("vers=4.2,proto=rdma,port=20149", "192.0.2.78")
+    rig.finish(job)
+    assert "no hello came" in rig.client.complaints()[0]
+
+
+def test_handshakes_share_a_discovery_for_a_second(rig):
+    """The first eight open the lanes. A look takes two calls a second."""
+    job = rig.client.start(rogue("""
+from pacing import pause
+
+def connect_more(count):
+    for _ in range(count):
+        links.append(connect(links[0].fabric, conn_id=len(links) + 1))
+
+links = [connect()]
+connect_more(7)
+pause("opened")
+connect_more(48)
+pause("stormed")
+time.sleep(1.5)
+connect_more(1)
+pause("rested")"""))
+    rig.await_output(job, "opened")
+    started, before = time.monotonic(), rig.server.counters()
+    rig.resume("opened")
+    rig.await_output(job, "stormed")
+    stormed = rig.server.counters()
+    looks = time.monotonic() - started + 1
+    assert (stormed - before)["soft_discoveries"] <= 2 * looks
+    rig.resume("stormed")
+    rig.await_output(job, "rested")
+    assert (rig.server.counters() - stormed)["soft_discoveries"] > 0
+    rig.resume("rested")
+    rig.finish(job)
 
 
 def test_removing_an_address_closes_its_connections(rig):

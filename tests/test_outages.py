@@ -8,7 +8,7 @@ from rig import FOREVER, Churn, paced
 
 pytestmark = pytest.mark.long
 
-# Timers decide this, not speed: an attempt of 3.5 s, and SUNRPC's 3 s pause.
+# Timers decide this, not speed: a wait of up to 6 s, and SUNRPC's 3 s pause.
 RESUME_SECONDS = 10
 BREAKS = {
     "link": ("ip link set eth0 down", "ip link set eth0 up"),

@@ -21,7 +21,13 @@
 #define KFL_HELLO_SIZE sizeof(__be64)
 #define KFL_HANDSHAKE_TIME (3 * HZ)
 /* Outlasts ARP's 3 s, or an absent host would never be reported as one. */
-#define KFL_ATTEMPT_TIME (7 * HZ / 2)
+#define KFL_ANSWER_TIME (7 * HZ / 2)
+/*
+ * Hellos queue behind data. The server hangs up when its own time is over, so
+ * the client can wait well past that, and not drop what the server has taken.
+ * With SUNRPC's pause of 3 s, I/O still resumes within 10 s of an outage.
+ */
+#define KFL_HELLO_TIME (6 * HZ)
 
 static void kfl_hello_retired(struct kfl_segment *hello)
 {
@@ -202,7 +208,7 @@ static bool kfl_is_not_ready(long err)
 	return err == -ENODATA || err == -ESTALE || err == -ENOSPC;
 }
 
-/* The client's half. */
+/* The client's half. The deadline is for the answer. */
 static int kfl_offer(struct kfl_dialer *dialer, struct kfl_conn *conn,
 		     unsigned long deadline)
 {
@@ -231,7 +237,7 @@ static int kfl_offer(struct kfl_dialer *dialer, struct kfl_conn *conn,
 
 	kfl_control_watch(conn);
 	kfl_send_hello(conn);
-	if (kfl_await_hello(conn, deadline) &&
+	if (kfl_await_hello(conn, jiffies + KFL_HELLO_TIME) &&
 	    kfl_conn_start(conn, dialer->user))
 		return 0;
 	return -EHOSTUNREACH;
@@ -241,7 +247,7 @@ static struct kfl_conn *kfl_dial(struct kfl_dialer *dialer,
 				 const struct sockaddr_storage *server,
 				 bool privileged_port)
 {
-	unsigned long deadline = jiffies + KFL_ATTEMPT_TIME;
+	unsigned long deadline = jiffies + KFL_ANSWER_TIME;
 	struct kfl_conn *conn;
 	struct socket *control;
 	int err;

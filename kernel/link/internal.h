@@ -249,12 +249,16 @@ int kfl_reserve_domain(struct kfl_nic *nic);
 void kfl_nics_claim(void);
 void kfl_nics_release(void);
 void kfl_nics_suspect(void);
-struct kfl_lane *kfl_lane_get(const struct sockaddr_storage *local,
-			      const u32 *rail, bool serving);
+struct kfl_lane *kfl_lane_on(struct kfi_info *info, bool serving);
+struct kfl_lane *kfl_lane_share(const char *name, bool serving);
 void kfl_lane_hold(struct kfl_lane *lane);
 void kfl_lane_put(struct kfl_lane *lane);
 void kfl_nics_count_listeners(int change);
 int kfl_show_nics(struct seq_file *file, void *unused);
+
+/* choose.c */
+struct kfl_lane *kfl_lane_get(const struct sockaddr_storage *local,
+			      const u32 *rail, bool serving);
 
 /* lane.c */
 struct kfl_lane *kfl_lane_open(struct kfl_nic *nic, unsigned int index);

@@ -15,6 +15,11 @@
 
 /* Held over opening and closing too, since both ends of that use one PID. */
 static DEFINE_MUTEX(kfl_nics_mutex);
+/*
+ * Lets kfl_lane_share() do without that. Changing the list, or a listed NIC's
+ * lanes or shortage, takes both; next_lane needs only this.
+ */
+static DEFINE_SPINLOCK(kfl_nics_lock);
 static LIST_HEAD(kfl_nics);
 static unsigned int kfl_listeners;
 
@@ -31,6 +36,14 @@ static void kfl_nic_close(struct kfl_nic *nic)
 	kfl_close_object(nic->fabric);
 	kfi_freeinfo(nic->info);
 	kfree(nic);
+}
+
+static void kfl_nic_remove(struct kfl_nic *nic)
+{
+	spin_lock(&kfl_nics_lock);
+	list_del(&nic->entry);
+	spin_unlock(&kfl_nics_lock);
+	kfl_nic_close(nic);
 }
 
 static int kfl_nic_open_endpoint(struct kfl_nic *nic)
@@ -66,7 +79,7 @@ static int kfl_nic_open_endpoint(struct kfl_nic *nic)
  */
 static void kfl_nic_retire(struct kfl_nic *nic)
 {
-	nic->retired = true;
+	WRITE_ONCE(nic->retired, true);
 	kfl_dialers_leave(nic);
 	kfl_conns_leave(nic);
 }
@@ -79,7 +92,7 @@ static struct kfl_nic *kfl_nic_find(const struct kfi_info *info)
 
 	list_for_each_entry(nic, &kfl_nics, entry) {
 		if (nic->address.nic == address->nic) {
-			nic->retired = false;
+			WRITE_ONCE(nic->retired, false);
 			return nic;
 		}
 		if (!strcmp(kfl_nic_name(nic), info->domain_attr->name))
@@ -90,8 +103,7 @@ static struct kfl_nic *kfl_nic_find(const struct kfi_info *info)
 	kfl_nic_retire(stale);
 	if (atomic_read_acquire(&stale->users))
 		return ERR_PTR(-ESTALE);
-	list_del(&stale->entry);
-	kfl_nic_close(stale);
+	kfl_nic_remove(stale);
 	return NULL;
 }
 
@@ -120,23 +132,34 @@ static struct kfl_nic *kfl_nic_for(struct kfi_info *info)
 		kfl_nic_close(nic);
 		return ERR_PTR(err);
 	}
+	spin_lock(&kfl_nics_lock);
 	list_add(&nic->entry, &kfl_nics);
+	spin_unlock(&kfl_nics_lock);
 	return nic;
 }
 
-/* Opens it if need be. Trying is slow, so a shortage is remembered. */
+/* NULL if it is to be opened. Trying is slow, so a shortage is remembered. */
+static struct kfl_lane *kfl_nic_ready_lane(const struct kfl_nic *nic,
+					   unsigned int index)
+{
+	if (!nic->lanes[index] && nic->short_until &&
+	    time_before(jiffies, nic->short_until))
+		return nic->lanes[0];
+	return nic->lanes[index];
+}
+
+/* Opens it if need be. */
 static struct kfl_lane *kfl_nic_lane(struct kfl_nic *nic, unsigned int index)
 {
-	struct kfl_lane *lane = nic->lanes[index];
+	struct kfl_lane *lane = kfl_nic_ready_lane(nic, index);
 
 	if (lane)
 		return lane;
-	if (nic->lanes[0] && nic->short_until &&
-	    time_before(jiffies, nic->short_until))
-		return nic->lanes[0];
 	lane = kfl_lane_open(nic, index);
 	if (!IS_ERR(lane)) {
+		spin_lock(&kfl_nics_lock);
 		nic->lanes[index] = lane;
+		spin_unlock(&kfl_nics_lock);
 		return lane;
 	}
 
@@ -148,18 +171,32 @@ static struct kfl_lane *kfl_nic_lane(struct kfl_nic *nic, unsigned int index)
 			    PTR_ERR(lane));
 	if (!nic->lanes[0])
 		return lane;
+	spin_lock(&kfl_nics_lock);
 	nic->short_until = jiffies + KFL_SHORTAGE_TIME;
+	spin_unlock(&kfl_nics_lock);
 	return nic->lanes[0];
 }
 
-static struct kfl_lane *kfl_nic_next_lane(struct kfl_nic *nic, bool serving)
+/* Under the lock. */
+static unsigned int kfl_nic_next_index(const struct kfl_nic *nic, bool serving)
 {
 	unsigned int limit =
 		min(nic->lane_limit, serving ? UINT_MAX : KFL_CLIENT_LANES);
 
+	return nic->next_lane % limit;
+}
+
+static struct kfl_lane *kfl_nic_next_lane(struct kfl_nic *nic, bool serving)
+{
+	unsigned int index;
+
+	spin_lock(&kfl_nics_lock);
 	if (!nic->lanes[0])
 		nic->next_lane = 0;
-	return kfl_nic_lane(nic, nic->next_lane++ % limit);
+	index = kfl_nic_next_index(nic, serving);
+	nic->next_lane++;
+	spin_unlock(&kfl_nics_lock);
+	return kfl_nic_lane(nic, index);
 }
 
 /*
@@ -230,8 +267,7 @@ static void kfl_close_unused_nics(struct work_struct *work)
 			continue;
 		if (nic->retired)
 			queue_work(kfl_setup_wq, &kfl_claim_work);
-		list_del(&nic->entry);
-		kfl_nic_close(nic);
+		kfl_nic_remove(nic);
 	}
 	mutex_unlock(&kfl_nics_mutex);
 	memalloc_noio_restore(noio);
@@ -241,7 +277,7 @@ static void kfl_close_unused_nics(struct work_struct *work)
 static DECLARE_WORK(kfl_close_work, kfl_close_unused_nics);
 
 /* Consumes info, which may be an error. */
-static struct kfl_lane *kfl_lane_on(struct kfi_info *info, bool serving)
+struct kfl_lane *kfl_lane_on(struct kfi_info *info, bool serving)
 {
 	struct kfl_lane *lane;
 	struct kfl_nic *nic;
@@ -257,7 +293,7 @@ static struct kfl_lane *kfl_lane_on(struct kfi_info *info, bool serving)
 	if (IS_ERR(lane)) {
 		queue_work(kfl_setup_wq, &kfl_close_work);
 	} else {
-		nic->serves |= serving;
+		WRITE_ONCE(nic->serves, nic->serves || serving);
 		kfl_lane_hold(lane);
 	}
 	mutex_unlock(&kfl_nics_mutex);
@@ -265,25 +301,28 @@ static struct kfl_lane *kfl_lane_on(struct kfi_info *info, bool serving)
 	return lane;
 }
 
-/* With a rail, on that NIC of the home NIC's fabric, if it will open. */
-struct kfl_lane *kfl_lane_get(const struct sockaddr_storage *local,
-			      const u32 *rail, bool serving)
+/* Never sleeps. NULL unless that NIC is in such use, and its next lane open. */
+struct kfl_lane *kfl_lane_share(const char *name, bool serving)
 {
-	struct kfi_info *home = kfl_discover(local);
-	char other[KFL_NAME_SIZE];
-	struct kfl_lane *lane;
+	struct kfl_lane *lane = NULL;
+	struct kfl_nic *nic;
 
-	if (IS_ERR(home))
-		return ERR_CAST(home);
-	kfl_rails_survey();
-	if (rail && kfl_rail_choose(home->domain_attr->name, *rail, other)) {
-		lane = kfl_lane_on(kfl_describe(other), serving);
-		if (!IS_ERR(lane)) {
-			kfi_freeinfo(home);
-			return lane;
-		}
+	spin_lock(&kfl_nics_lock);
+	list_for_each_entry(nic, &kfl_nics, entry) {
+		if (strcmp(kfl_nic_name(nic), name) ||
+		    READ_ONCE(nic->retired) ||
+		    (serving && !READ_ONCE(nic->serves)))
+			continue;
+		lane = kfl_nic_ready_lane(nic,
+					  kfl_nic_next_index(nic, serving));
+		if (lane && atomic_inc_not_zero(&nic->users))
+			nic->next_lane++;
+		else
+			lane = NULL;
+		break;
 	}
-	return kfl_lane_on(home, serving);
+	spin_unlock(&kfl_nics_lock);
+	return lane;
 }
 
 static void kfl_nics_check(struct work_struct *work)

@@ -101,6 +101,7 @@ int soft_getinfo(u32 version, const char *node, const char *service, u64 flags,
 	__be32 ips[SOFT_MAX_NICS];
 
 	*list = NULL;
+	soft_count(discoveries, 1);
 	if (soft_wrong_context(true))
 		return -EINVAL;
 	count = soft_list_nics(ips);

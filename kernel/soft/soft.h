@@ -204,21 +204,22 @@ struct soft_match {
 	struct soft_fault fault;
 };
 
-#define SOFT_COUNTERS(X)      \
-	X(sends)              \
-	X(send_bytes)         \
-	X(rma_writes)         \
-	X(rma_write_bytes)    \
-	X(rma_reads)          \
-	X(rma_read_bytes)     \
-	X(tagged_receives)    \
-	X(cancelled_receives) \
-	X(regions_opened)     \
-	X(unmatched)          \
-	X(failed_transmits)   \
-	X(reordered)          \
-	X(feigned_busy)       \
-	X(contract_violations)
+#define SOFT_COUNTERS(X)       \
+	X(sends)               \
+	X(send_bytes)          \
+	X(rma_writes)          \
+	X(rma_write_bytes)     \
+	X(rma_reads)           \
+	X(rma_read_bytes)      \
+	X(tagged_receives)     \
+	X(cancelled_receives)  \
+	X(regions_opened)      \
+	X(unmatched)           \
+	X(failed_transmits)    \
+	X(reordered)           \
+	X(feigned_busy)        \
+	X(contract_violations) \
+	X(discoveries)
 
 struct soft_counters {
 #define SOFT_FIELD(name) u64 name;

@@ -205,11 +205,16 @@ class Listener:
             control = self.control.accept()[0]
         return control, read_handshake(control)
 
-    def accept(self):
+    def answer(self):
+        """A link up to but not including our hello."""
         control, theirs = self.take_offer()
         ours = terms(ROGUE_SERVER)
         control.sendall(encode(ours))
         link = Link(control, Fabric(self.fabric.accept()[0]), ours, theirs)
         link.await_hello()
+        return link
+
+    def accept(self):
+        link = self.answer()
         link.send_hello()
         return link
