@@ -96,7 +96,7 @@ GUARDS = {
         "link/handshake.c", "jiffies + KFL_HELLO_TIME", "deadline"),
     "hellos_may_be_lost": guard(
         "test_wait_for_a_hello_is_short", "link/handshake.c",
-        "jiffies + KFL_HELLO_TIME", "jiffies + 600 * HZ"),
+        "jiffies + KFL_HELLO_TIME", "jiffies + 8 * HZ"),
     "discovery_is_shared": guard(
         "test_handshakes_share_a_discovery_for_a_second", "link/choose.c",
         "KFL_HOME_LIFETIME HZ", "KFL_HOME_LIFETIME 0"),
@@ -109,6 +109,9 @@ GUARDS = {
     "address_removal": guard(
         "test_removing_an_address_closes_its_connections", "server/conn.c",
         "svc_xprt_set_local(&conn->xprt, local, svc_addr_len(local));", ""),
+    "address_removal_while_held": guard(
+        "test_removing_an_address_closes_those_held_back and ipv6",
+        "server/listener.c", "kfl_conn_lost_its_address(conn->link)", "false"),
     "endpoint_is_kept": guard(
         "test_endpoint_outlives_a_reconnect", "link/dialer.c",
         "if (IS_ERR(lane))", "if (lane)"),

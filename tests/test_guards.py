@@ -44,8 +44,9 @@ def test_guard_is_where_the_table_says(guard):
 
 @pytest.mark.long
 def test_all_pass_with_their_guards(tree):
-    verdict = run(tree, " or ".join(f"({g.test})" for g in GUARDS.values()))
-    assert verdict.startswith(f"{len(GUARDS)} passed")
+    tests = {guard.test for guard in GUARDS.values()}
+    verdict = run(tree, " or ".join(f"({test})" for test in tests))
+    assert verdict.startswith(f"{len(tests)} passed")
     assert "error" not in verdict
 
 

@@ -339,9 +339,10 @@ assert link.receive()"""))
 
 
 def test_wait_for_a_hello_is_short(rig):
-    """The rogue neither sends one nor hangs up; its own patience is 30 s."""
+    """With SUNRPC's pause of 3 s, it must stay within an outage's 10 s."""
     job = rig.server.start(rogue("""
 link = Listener().answer()
+link.control.settimeout(7)
 await_close(link.control)"""))
     rig.await_output(job, "listening")
     rig.failed_mount("vers=4.2,proto=rdma,port=20149", "192.0.2.78")
@@ -395,6 +396,35 @@ def test_removing_an_address_closes_its_connections(rig):
     rig.server("ip address add 192.0.2.79/24 dev eth0")
     rig.client("umount /other; rmdir /other")
     rig.server("ip address del 192.0.2.79/24 dev eth0")
+
+
+@pytest.mark.parametrize("address, rest", [
+    ("192.0.2.79", "/24"), ("2001:db8::79", "/64 nodad")],
+    ids=["ipv4", "ipv6"])
+def test_removing_an_address_closes_those_held_back(own_rig, address, rest):
+    """Idle connections fill nfsd's limit, so that the last is held back."""
+    rig = own_rig
+    rig.server("echo 0 >/proc/fs/nfsd/max_connections;"
+               f"ip address add {address}{rest} dev eth0")
+    rig.client("ip address add 2001:db8::2/64 dev eth0 nodad")
+    job = rig.client.start(rogue(f"""
+import peer
+from pacing import pause
+links = [connect()]
+peer.dial = lambda port: socket.create_connection(("{address}", port))
+while True:
+    links.append(connect(links[0].fabric, conn_id=len(links) + 1))
+    links[-1].send(header(1) + null_call(1))
+    if not links[-1].receive(limit=1):
+        break
+pause("held")"""))
+    rig.await_output(job, "held")
+    assert address in rig.server("cat /proc/fs/rpcrdma_kfi_connections")
+    rig.server(f"ip address del {address}{rest} dev eth0")
+    rig.server.until(f"! grep {address} /proc/fs/rpcrdma_kfi_connections")
+    assert len(rig.server.table("connections")) == 1
+    rig.resume("held")
+    rig.finish(job)
 
 
 def test_endpoint_outlives_a_reconnect(rig):

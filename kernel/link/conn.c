@@ -171,6 +171,12 @@ bool kfl_conn_is_dead(const struct kfl_conn *conn)
 }
 EXPORT_SYMBOL_GPL(kfl_conn_is_dead);
 
+bool kfl_conn_lost_its_address(const struct kfl_conn *conn)
+{
+	return conn->had_address && !kfl_control_has_address(conn);
+}
+EXPORT_SYMBOL_GPL(kfl_conn_lost_its_address);
+
 void kfl_conn_end(struct kfl_conn *conn)
 {
 	if (!test_and_set_bit(KFL_CONN_DEAD, &conn->flags))
@@ -303,6 +309,7 @@ struct kfl_conn *kfl_conn_new(struct socket *control, const struct kfl_ops *ops)
 	__module_get(ops->owner);
 	conn->ops = ops;
 	conn->control = control;
+	conn->had_address = kfl_control_has_address(conn);
 	kfl_conn_get(conn);
 	return conn;
 }

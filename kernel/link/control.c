@@ -4,7 +4,9 @@
  * and idle: its addresses identify the peer, and its closing ends the link.
  */
 
+#include <linux/inetdevice.h>
 #include <linux/random.h>
+#include <net/addrconf.h>
 #include <net/tcp.h>
 
 #include "compat/socket.h"
@@ -127,6 +129,18 @@ int kfl_control_receive(struct kfl_conn *conn, unsigned long deadline)
 	if (fault)
 		kfl_conn_reject(conn, "handshake", kfw_fault_text(fault));
 	return fault ? -EPROTO : 0;
+}
+
+/* Whether an interface has the socket's own address. Never sleeps. */
+bool kfl_control_has_address(const struct kfl_conn *conn)
+{
+	const struct sockaddr_in6 *v6 = (const void *)&conn->terms.local;
+	const struct sockaddr_in *v4 = (const void *)&conn->terms.local;
+	struct net *net = sock_net(conn->control->sk);
+
+	if (IS_ENABLED(CONFIG_IPV6) && v6->sin6_family == AF_INET6)
+		return ipv6_chk_addr(net, &v6->sin6_addr, NULL, 0);
+	return __ip_dev_find(net, v4->sin_addr.s_addr, false);
 }
 
 /* With the socket locked, often in softirq context. */

@@ -173,7 +173,11 @@ bool kfl_answer(struct kfl_conn *conn)
 	    kfl_control_send(conn, deadline))
 		return false;
 	kfl_control_watch(conn);
-	return kfl_await_hello(conn, deadline);
+	if (kfl_await_hello(conn, deadline))
+		return true;
+	/* We may have answered with an address that our NIC has lost. */
+	kfl_nics_suspect();
+	return false;
 }
 
 static int kfl_read_answer(struct kfl_conn *conn, unsigned long deadline)

@@ -149,6 +149,7 @@ struct kfl_conn {
 
 	struct kfl_quota *quota; /* of an accepted connection */
 	struct socket *control;
+	bool had_address; /* a route alone can make an address local */
 	void (*plain_data_ready)(struct sock *sk);
 	void (*plain_state_change)(struct sock *sk);
 	struct kfl_segment hello;
@@ -326,6 +327,7 @@ struct socket *kfl_control_dial(struct net *net,
 				bool privileged_port, unsigned long deadline);
 int kfl_control_send(struct kfl_conn *conn, unsigned long deadline);
 int kfl_control_receive(struct kfl_conn *conn, unsigned long deadline);
+bool kfl_control_has_address(const struct kfl_conn *conn);
 void kfl_control_watch(struct kfl_conn *conn);
 void kfl_control_release(struct kfl_conn *conn);
 

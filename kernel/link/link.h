@@ -160,6 +160,7 @@ void kfl_conn_close(struct kfl_conn *conn);
 
 /* None of these sleeps. */
 bool kfl_conn_is_dead(const struct kfl_conn *conn);
+bool kfl_conn_lost_its_address(const struct kfl_conn *conn);
 bool kfl_conn_is_congested(const struct kfl_conn *conn);
 /* The peer is probed while anyone waits for it. */
 void kfl_wait_begin(struct kfl_conn *conn);

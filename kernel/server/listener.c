@@ -130,6 +130,12 @@ struct svc_xprt *kfs_listener_accept(struct svc_xprt *xprt)
 	}
 	kfs_listener_pace(listener);
 	spin_unlock(&listener->lock);
+
+	/* When an address goes, nfsd closes only what it has accepted. */
+	if (conn && kfl_conn_lost_its_address(conn->link)) {
+		kfs_conn_discard(conn);
+		return NULL;
+	}
 	return conn ? &conn->xprt : NULL;
 }
 
