@@ -150,6 +150,15 @@ class Rig:
         return self.client(f"! mount -t nfs -o retry=0,{options}"
                            f" {server}:/export /mnt 2>&1")
 
+    def mount_rogue(self, code):
+        """Returns mount's complaint. The rogue serves one connection."""
+        job = self.server.start(rogue(f"listener = Listener()\n{code}"))
+        self.await_output(job, "listening")
+        said = self.failed_mount("vers=4.2,proto=rdma,port=20149",
+                                 "192.0.2.78")
+        self.finish(job)
+        return said
+
     def set_provider(self, parameter, value):
         for side in self.sides:
             side(f"echo {value} >{PROVIDER_PARAMETERS}/{parameter}")

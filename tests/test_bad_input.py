@@ -205,15 +205,6 @@ assert new.receive()[28:] == null_reply(2)"""))
     assert rig.server("ls /export") == "made\n"
 
 
-def mount_rogue(rig, code):
-    """Returns mount's complaint. The rogue serves one connection."""
-    job = rig.server.start(rogue(f"listener = Listener()\n{code}"))
-    rig.await_output(job, "listening")
-    said = rig.failed_mount("vers=4.2,proto=rdma,port=20149", "192.0.2.78")
-    rig.finish(job)
-    return said
-
-
 ANSWER_THE_PING = """
 link = listener.accept()
 xid, = struct.unpack_from("!I", link.receive())
@@ -222,7 +213,7 @@ await_close(link.control)"""
 
 
 def test_bad_answer_to_our_handshake(rig):
-    assert "Protocol error" in mount_rogue(rig, """
+    assert "Protocol error" in rig.mount_rogue("""
 control, _ = listener.take_offer()
 control.sendall(b"SSH-2.0-OpenSSH")
 await_close(control)""")
@@ -231,19 +222,19 @@ await_close(control)""")
 
 def test_bad_replies(rig):
     for reply, cause in BAD_REPLIES.items():
-        mount_rogue(rig, ANSWER_THE_PING.format(reply))
+        rig.mount_rogue(ANSWER_THE_PING.format(reply))
         assert f"bad {cause}" in one_complaint(rig.client)
 
 
 def test_error_reply_fails_the_rpc(rig):
-    mount_rogue(rig, ANSWER_THE_PING.format("header(xid, ERROR, (2,))"))
+    rig.mount_rogue(ANSWER_THE_PING.format("header(xid, ERROR, (2,))"))
     assert "refused a call with ERR_CHUNK" in one_complaint(rig.client)
 
 
 def test_only_echoes_keep_a_silent_peer_alive(rig):
     """The rogue's NIC acknowledges everything throughout."""
     rig.client.reload("peer_timeout=3")
-    mount_rogue(rig, """
+    rig.mount_rogue("""
 link = listener.accept()
 closed = lambda: select.select([link.control], [], [], 0)[0]
 link.receive()

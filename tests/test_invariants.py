@@ -317,36 +317,27 @@ def test_idle_link_is_silent(rig):
 
 def test_connect_attempt_is_short(rig):
     """The rogue never answers; its own patience is 30 s."""
-    job = rig.server.start(rogue("""
-control, _ = Listener().take_offer()
-await_close(control)"""))
-    rig.await_output(job, "listening")
-    rig.failed_mount("vers=4.2,proto=rdma,port=20149", "192.0.2.78")
-    rig.finish(job)
+    rig.mount_rogue("""
+control, _ = listener.take_offer()
+await_close(control)""")
     assert "no handshake came in time" in rig.client.complaints()[0]
 
 
 def test_client_outwaits_the_servers_time_for_a_hello(rig):
     """A server may take ours after 3 s, and its own is then on the way."""
-    job = rig.server.start(rogue("""
-link = Listener().answer()
+    rig.mount_rogue("""
+link = listener.answer()
 time.sleep(4)
 link.send_hello()
-assert link.receive()"""))
-    rig.await_output(job, "listening")
-    rig.failed_mount("vers=4.2,proto=rdma,port=20149", "192.0.2.78")
-    rig.finish(job)
+assert link.receive()""")
 
 
 def test_wait_for_a_hello_is_short(rig):
     """With SUNRPC's pause of 3 s, it must stay within an outage's 10 s."""
-    job = rig.server.start(rogue("""
-link = Listener().answer()
+    rig.mount_rogue("""
+link = listener.answer()
 link.control.settimeout(7)
-await_close(link.control)"""))
-    rig.await_output(job, "listening")
-    rig.failed_mount("vers=4.2,proto=rdma,port=20149", "192.0.2.78")
-    rig.finish(job)
+await_close(link.control)""")
     assert "no hello came" in rig.client.complaints()[0]
 
 
