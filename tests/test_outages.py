@@ -30,8 +30,8 @@ wait"""
 def assert_resumes(rig):
     """Call it as the path returns."""
     started = time.monotonic()
-    rig.client("stat -f /mnt")
-    assert time.monotonic() - started < RESUME_SECONDS
+    neighbour = rig.client("ip neigh show $SERVER; stat -f /mnt >/dev/null")
+    assert time.monotonic() - started < RESUME_SECONDS, neighbour
 
 
 @pytest.mark.parametrize("what, where, version", [
