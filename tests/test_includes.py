@@ -21,7 +21,7 @@ LAYERS = {
     "nvme": "target.h transport.h",
     "transport": "table.h",
     "control": "paths.h ana.h access.h control.h history.h postponed.h"
-               " pools.h rehearsal.h vhost.h",
+               " pools.h rehearsal.h vhost.h volume_list.h",
     "grpc": "config.h grpc.h",
     "agent": "agent.h",
     "jsonrpc": "config_file.h missing.h server.h state.h",

@@ -46,12 +46,6 @@ static int send_command(struct qmp *qmp, const char *text, struct error *error)
 	return 0;
 }
 
-static const char *text_of(struct json_object *object, const char *name)
-{
-	return json_object_get_string(json_object_object_get(object, name)) ?:
-									      "";
-}
-
 /* Returns 1 for a message that is neither a refusal nor has the @wanted member. */
 static int judge(struct json_object *message, const char *wanted,
 		 struct error *error)

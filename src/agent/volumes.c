@@ -5,6 +5,7 @@
 #include "agent/internal.h"
 #include "control/pools.h"
 #include "control/vhost.h"
+#include "control/volume_list.h"
 
 #define OWN_PREFIX "sma-"
 #define LAYER_SUFFIX "-xts"
@@ -63,33 +64,33 @@ const uint8_t *id_of_volume(const struct volume *volume)
 
 struct volume *find_by_id(struct control *control, const uuid_t id)
 {
-	struct volume *volume, *found = NULL;
+	struct volume *volume, *layer;
+	char name[VOLUME_NAME_MAX + 1];
 
-	/* Layers come after their bases. */
-	TAILQ_FOREACH(volume, &control->volumes, link) {
-		if (found ? volume->config.base == found &&
-				    is_own_layer(volume) :
-			    control_is_disk(volume) &&
-				    !uuid_compare(id_of_volume(volume), id))
-			found = volume;
+	VOLUMES_FOREACH_WITH(volume, control, id) {
+		if (control_is_disk(volume) &&
+		    !uuid_compare(id_of_volume(volume), id))
+			break;
 	}
-	return found ?: control_find_member(control, id);
+	if (!volume)
+		return control_find_member(control, id);
+	name_layer(name, id);
+	layer = volume_list_find(control, name);
+	return layer && layer->config.base == volume && is_own_layer(layer) ?
+		       layer :
+		       volume;
 }
 
 struct holder holder_of(struct control *control, const struct volume *volume)
 {
+	struct nvme_namespace *ns = nvme_namespace_of(control->target, volume);
 	struct vhost_device *device = NULL;
-	struct nvme_subsystem *subsystem;
 
+	if (ns)
+		return (struct holder){ ns->subsystem->config.nqn };
 	while ((device = control_next_vhost(control, device))) {
 		if (device->config.volume == volume)
 			return (struct holder){ device->config.name, true };
-	}
-	TAILQ_FOREACH(subsystem, &control->target->subsystems, link) {
-		nvme_for_each_namespace(ns, subsystem) {
-			if (ns->volume == volume)
-				return (struct holder){ subsystem->config.nqn };
-		}
 	}
 	return (struct holder){};
 }

@@ -5,6 +5,13 @@
 
 #include "base/json.h"
 
+const char *text_of(struct json_object *object, const char *name)
+{
+	struct json_object *value = json_object_object_get(object, name);
+
+	return json_object_get_string(value) ?: "";
+}
+
 void put_text(struct json_object *object, const char *name, const char *text)
 {
 	json_object_object_add(object, name, json_object_new_string(text));

@@ -7,6 +7,9 @@
 
 #include "base/address.h"
 
+/* Returns "" if there is no such member. */
+const char *text_of(struct json_object *object, const char *name);
+
 void put_text(struct json_object *object, const char *name, const char *text);
 void put_text_if_any(struct json_object *object, const char *name,
 		     const char *text);

@@ -417,6 +417,8 @@ static int run_target(struct server *server, struct state *state,
 	}
 	rpc_close(server->rpc);
 	agent_stop(server->agent);
+	if (!result)
+		state_finish(&server->control);
 	return result;
 }
 

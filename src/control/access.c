@@ -26,6 +26,7 @@ int control_set_host_keys(struct control *control,
 	const struct change change = {
 		host,
 		subsystem,
+		.subject = CHANGED_HOST,
 		.old.keys = host->keys,
 		.apply = review_access,
 		.undo = restore_keys,
@@ -49,6 +50,8 @@ int control_show_namespace(struct control *control,
 	const struct change change = {
 		ns ? nvme_viewer_add(subsystem, ns, host_nqn, error) : NULL,
 		subsystem,
+		.subject = CHANGED_NAMESPACE,
+		.whole = ns,
 		.undo = drop_viewer,
 	};
 
@@ -64,6 +67,8 @@ int control_hide_namespace(struct control *control,
 	const struct change change = {
 		ns ? nvme_viewer_find(ns, host_nqn) : NULL,
 		subsystem,
+		.subject = CHANGED_NAMESPACE,
+		.whole = ns,
 		.removes = true,
 		.apply = drop_viewer,
 	};

@@ -56,7 +56,11 @@ int control_set_ana_state(struct control *control,
 			  struct nvme_listener *listener, uint32_t group,
 			  enum nvme_ana_state state, struct error *error)
 {
-	struct change change = { NULL, subsystem, .apply = forget,
+	struct change change = { NULL,
+				 subsystem,
+				 .subject = CHANGED_LISTENER,
+				 .whole = listener,
+				 .apply = forget,
 				 .undo = restore };
 	uint8_t states[NVME_MAX_NAMESPACES];
 	struct earlier_states *earlier;

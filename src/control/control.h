@@ -13,9 +13,21 @@
 /* Room for a volume's name or UUID, or for POOL/NAME, with the zero at its end. */
 #define CONTROL_ALIAS_SIZE (2 * (VOLUME_NAME_MAX + 1))
 
+/* Every name from KIND0 up to this number, exclusive, is known to be taken. */
+struct name_hint {
+	char kind[16];
+	unsigned int number;
+};
+
 struct control {
 	struct nvme_target *target;
-	TAILQ_HEAD(volume_list, volume) volumes;
+	/* See volume_list.h for these. */
+	TAILQ_HEAD(volume_list, volume) volumes, pools;
+	struct lookup volume_lookup;
+	unsigned int volume_count,
+		member_count; /* the first includes the second */
+	struct name_hint name_hints[16];
+
 	struct transaction *transaction; /* NULL unless one is open */
 	/* Optional. Stores everything for which control_is_removed() is false. */
 	int (*save)(struct control *control, struct error *error);
@@ -23,9 +35,15 @@ struct control {
 	bool restoring; /* from saved state */
 	bool is_rehearsal; /* see rehearsal.h */
 	TAILQ_HEAD(storage_records, storage_record) history;
+	struct lookup history_lookup;
+	unsigned int history_count;
+	TAILQ_HEAD(, storage_record) unsaved_history;
 	TAILQ_HEAD(postponed_list, postponed) postponed;
+	unsigned int postponed_count;
 	LIST_HEAD(, named_key) keys; /* never saved */
 	TAILQ_HEAD(, nvme_key_file) key_files; /* see access.h */
+	struct lookup key_file_lookup;
+	unsigned int key_file_count;
 	uint64_t last_key_serial;
 	struct vhost_devices *vhost; /* NULL until there is one */
 };
@@ -49,9 +67,6 @@ struct nvme_subsystem *control_get_subsystem(struct control *control,
 					     const char *nqn,
 					     struct error *error);
 
-/* Finds the first name like mem0 or mem1 that is free. */
-void control_name_volume(struct control *control, const char *kind,
-			 char name[VOLUME_NAME_MAX + 1]);
 /* Without a name, it is called after its kind: mem0, file1. */
 struct volume *control_create_volume(struct control *control,
 				     const struct volume_config *config,
@@ -63,6 +78,8 @@ struct volume *control_create_stack(struct control *control,
 int control_create_volumes(struct control *control,
 			   const struct volume_config *configs,
 			   unsigned int count, struct error *error);
+/* Fails if a namespace, a device or a layer has it, or its I/O is still running. */
+int control_check_unused(const struct volume *volume, struct error *error);
 int control_delete_volume(struct control *control, struct volume *volume,
 			  struct error *error);
 int control_resize_volume(struct control *control, struct volume *volume,

@@ -2,27 +2,56 @@
 #include <stdlib.h>
 
 #include "control/history.h"
+#include "control/volume_list.h"
 #include "volume/file/file.h"
 #include "volume/peek.h"
 
 /* Records that are kept beyond one for each volume. The oldest go first. */
 #define SPARE_RECORDS 1024
+/* They go this many at a time, since finding them passes over those in use. */
+#define FORGOTTEN_AT_ONCE 64
 
 static struct storage_record *find(struct control *control,
 				   const uuid_t storage)
 {
 	struct storage_record *record;
 
-	TAILQ_FOREACH(record, &control->history, link) {
+	LOOKUP_FOREACH(record, &control->history_lookup, lookup_uuid(storage)) {
 		if (!memcmp(record->storage, storage, sizeof(uuid_t)))
 			break;
 	}
 	return record;
 }
 
+static void note_unsaved(struct control *control, struct storage_record *record)
+{
+	if (!record->is_unsaved)
+		TAILQ_INSERT_TAIL(&control->unsaved_history, record,
+				  unsaved_link);
+	record->is_unsaved = true;
+}
+
+static void note_saved(struct control *control, struct storage_record *record)
+{
+	if (record->is_unsaved)
+		TAILQ_REMOVE(&control->unsaved_history, record, unsaved_link);
+	record->is_unsaved = false;
+	record->is_new = false;
+}
+
+void history_note_saved(struct control *control)
+{
+	while (!TAILQ_EMPTY(&control->unsaved_history))
+		note_saved(control, TAILQ_FIRST(&control->unsaved_history));
+}
+
 static void forget(struct control *control, struct storage_record *record)
 {
+	note_saved(control, record);
+	lookup_remove(record->lookup_entries,
+		      ARRAY_SIZE(record->lookup_entries));
 	TAILQ_REMOVE(&control->history, record, link);
+	control->history_count--;
 	free(record);
 }
 
@@ -37,7 +66,7 @@ static bool is_in_use(struct control *control,
 {
 	struct volume *volume;
 
-	TAILQ_FOREACH(volume, &control->volumes, link) {
+	VOLUMES_FOREACH_WITH(volume, control, record->storage) {
 		if (!memcmp(volume->origin.storage, record->storage,
 			    sizeof(uuid_t)))
 			break;
@@ -47,20 +76,23 @@ static bool is_in_use(struct control *control,
 
 static void make_room(struct control *control)
 {
+	unsigned int most = control->volume_count + SPARE_RECORDS;
 	struct storage_record *record, *next;
-	int excess = 1 - SPARE_RECORDS;
-	struct volume *volume;
 
-	TAILQ_FOREACH(record, &control->history, link)
-		excess++;
-	TAILQ_FOREACH(volume, &control->volumes, link)
-		excess--;
+	if (control->history_count < most)
+		return;
 	TAILQ_FOREACH_SAFE(record, &control->history, link, next) {
-		if (excess > 0 && !is_in_use(control, record)) {
+		if (control->history_count <= most - FORGOTTEN_AT_ONCE)
+			return;
+		if (!is_in_use(control, record))
 			forget(control, record);
-			excess--;
-		}
 	}
+}
+
+static uint32_t hash_of_birth(const struct origin *origin)
+{
+	return lookup_text(origin->label) ^
+	       lookup_hash(&origin->birth, sizeof(origin->birth));
 }
 
 static struct storage_record *
@@ -77,6 +109,14 @@ add(struct control *control, const struct origin *origin, struct error *error)
 	record->birth = origin->birth;
 	memcpy(record->label, origin->label, label_size);
 	TAILQ_INSERT_TAIL(&control->history, record, link);
+	lookup_add(&control->history_lookup, &record->lookup_entries[0],
+		   lookup_uuid(origin->storage), record);
+	if (*origin->label)
+		lookup_add(&control->history_lookup, &record->lookup_entries[1],
+			   hash_of_birth(origin), record);
+	control->history_count++;
+	record->is_new = true;
+	note_unsaved(control, record);
 	return record;
 }
 
@@ -117,7 +157,8 @@ static bool has_twin(struct control *control, const struct origin *origin)
 {
 	struct storage_record *record;
 
-	TAILQ_FOREACH(record, &control->history, link) {
+	LOOKUP_FOREACH(record, &control->history_lookup,
+		       hash_of_birth(origin)) {
 		if (record->birth == origin->birth &&
 		    !strcmp(record->label, origin->label))
 			break;
@@ -157,6 +198,7 @@ static int note_key(struct control *control, const struct volume *volume,
 	if (!record)
 		return error->code;
 	record->mark = crypto_mark_of(&volume->config);
+	note_unsaved(control, record);
 	return 0;
 }
 
@@ -177,8 +219,10 @@ void history_retract(struct control *control, struct volume *volume)
 	if (volume->config.kind != &crypto_kind || !crypto_unmark_base(volume))
 		return;
 	record = find(control, volume->config.base->origin.storage);
-	if (record)
-		record->mark = crypto_config(&volume->config)->earlier;
+	if (!record)
+		return;
+	record->mark = crypto_config(&volume->config)->earlier;
+	note_unsaved(control, record);
 }
 
 int history_check_keyless(struct control *control, struct volume *volume,

@@ -11,7 +11,10 @@
 #include "volume/crypto/crypto.h"
 
 struct storage_record {
-	TAILQ_ENTRY(storage_record) link;
+	TAILQ_ENTRY(storage_record) link, unsaved_link;
+	struct lookup_entry lookup_entries[2];
+	/* Whether it is in control->unsaved_history, and if so, never was saved. */
+	bool is_unsaved, is_new;
 	uuid_t storage;
 	bool was_saved;
 	struct crypto_mark mark; /* zeroes if it was never encrypted */
@@ -20,6 +23,8 @@ struct storage_record {
 };
 
 void history_clear(struct control *control);
+/* Empties control->unsaved_history, once the saved state has those records. */
+void history_note_saved(struct control *control);
 /* Before a volume is opened: tells an encrypted one about its base's key. */
 void history_advise(struct control *control, struct volume_config *config);
 /* After it is opened, and before anything is derived from its origin. */

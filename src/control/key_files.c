@@ -7,20 +7,27 @@
 #include "base/secret.h"
 #include "control/access.h"
 
+static struct nvme_key_file *find(struct control *control, const char *name)
+{
+	struct nvme_key_file *file;
+
+	LOOKUP_FOREACH(file, &control->key_file_lookup, lookup_text(name)) {
+		if (!strcmp(file->name, name))
+			break;
+	}
+	return file;
+}
+
 struct nvme_key_file *control_get_key_file(struct control *control,
 					   const char *name,
 					   struct error *error)
 {
-	struct nvme_key_file *file;
+	struct nvme_key_file *file = find(control, name);
 
-	TAILQ_FOREACH(file, &control->key_files, link) {
-		if (!strcmp(file->name, name))
-			return file;
-	}
-	if (!nvme_key_check_not_in(name, error))
+	if (!file && !nvme_key_check_not_in(name, error))
 		fail(error, ENOKEY,
 		     "there is no key %s; keyring_file_add_key adds one", name);
-	return NULL;
+	return file;
 }
 
 static void discard(struct nvme_key_file *file)
@@ -29,27 +36,27 @@ static void discard(struct nvme_key_file *file)
 	free(file);
 }
 
+static void forget(struct control *control, struct nvme_key_file *file)
+{
+	TAILQ_REMOVE(&control->key_files, file, link);
+	lookup_remove(&file->by_name, 1);
+	control->key_file_count--;
+	discard(file);
+}
+
 static void drop_key_file(struct control *control, const struct change *change)
 {
-	struct nvme_key_file *file = change->object;
-
-	TAILQ_REMOVE(&control->key_files, file, link);
-	discard(file);
+	forget(control, change->object);
 }
 
 static int check_name(struct control *control, const char *name,
 		      struct error *error)
 {
-	struct nvme_key_file *other;
-	unsigned int count = 0;
+	struct nvme_key_file *other = find(control, name);
 
-	TAILQ_FOREACH(other, &control->key_files, link) {
-		if (!strcmp(other->name, name))
-			return fail(error, EEXIST, "the key %s exists already",
-				    name);
-		count++;
-	}
-	if (count == CONTROL_MAX_KEY_FILES)
+	if (other)
+		return fail(error, EEXIST, "the key %s exists already", name);
+	if (control->key_file_count == CONTROL_MAX_KEY_FILES)
 		return fail(error, ENOSPC, "a target has at most %d keys",
 			    CONTROL_MAX_KEY_FILES);
 	if (strlen(name) >= sizeof(other->name))
@@ -64,7 +71,8 @@ struct nvme_key_file *control_add_key_file(struct control *control,
 					   struct error *error)
 {
 	struct nvme_key_file *file = calloc(1, sizeof(*file));
-	const struct change change = { file, .undo = drop_key_file };
+	const struct change change = { file, .subject = CHANGED_KEY_FILE,
+				       .undo = drop_key_file };
 	bool failed;
 
 	if (!file) {
@@ -83,6 +91,9 @@ struct nvme_key_file *control_add_key_file(struct control *control,
 	memcpy(file->name, name, strlen(name));
 	file->serial = ++control->last_key_serial;
 	TAILQ_INSERT_TAIL(&control->key_files, file, link);
+	lookup_add(&control->key_file_lookup, &file->by_name, lookup_text(name),
+		   file);
+	control->key_file_count++;
 	return control_record(control, &change, error) ? NULL : file;
 }
 
@@ -99,7 +110,8 @@ static bool has_file(const struct nvme_host *host,
 int control_remove_key_file(struct control *control, struct nvme_key_file *file,
 			    struct error *error)
 {
-	const struct change change = { file, .removes = true,
+	const struct change change = { file, .subject = CHANGED_KEY_FILE,
+				       .removes = true,
 				       .apply = drop_key_file };
 	struct nvme_subsystem *subsystem;
 	struct nvme_host *host;
@@ -119,9 +131,6 @@ int control_remove_key_file(struct control *control, struct nvme_key_file *file,
 
 void control_forget_key_files(struct control *control)
 {
-	struct nvme_key_file *file, *next;
-
-	TAILQ_FOREACH_SAFE(file, &control->key_files, link, next)
-		discard(file);
-	TAILQ_INIT(&control->key_files);
+	while (!TAILQ_EMPTY(&control->key_files))
+		forget(control, TAILQ_FIRST(&control->key_files));
 }

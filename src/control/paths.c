@@ -25,6 +25,7 @@ static int begin_change(struct control *control, struct volume *volume,
 {
 	const struct change change = {
 		volume,
+		.subject = CHANGED_VOLUME,
 		.old.path = malloc(sizeof(*change.old.path)),
 		.apply = put_into_effect,
 		.undo = restore,

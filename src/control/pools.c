@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "control/pools.h"
 #include "control/postponed.h"
+#include "control/volume_list.h"
 #include "volume/status.h"
 
 static bool is_uuid_of(const char *text, const uuid_t uuid)
@@ -18,11 +19,10 @@ static struct volume *find_pool(struct control *control, const char *name)
 {
 	struct volume *volume;
 
-	TAILQ_FOREACH(volume, &control->volumes, link) {
-		if (volume_is_pool(volume) &&
-		    (!strcmp(volume->config.name, name) ||
-		     !strcmp(packed_pool_name(volume), name) ||
-		     is_uuid_of(name, volume->uuid)))
+	TAILQ_FOREACH(volume, &control->pools, pool_link) {
+		if (!strcmp(volume->config.name, name) ||
+		    !strcmp(packed_pool_name(volume), name) ||
+		    is_uuid_of(name, volume->uuid))
 			break;
 	}
 	return volume;
@@ -49,7 +49,7 @@ static struct volume *find_open(struct control *control, struct volume *pool,
 {
 	struct volume *volume;
 
-	TAILQ_FOREACH(volume, &control->volumes, link) {
+	VOLUMES_FOREACH_WITH(volume, control, uuid) {
 		if (!memcmp(volume->uuid, uuid, sizeof(uuid_t)) &&
 		    control_pool_of(volume) == pool)
 			break;
@@ -70,7 +70,7 @@ static struct volume *open_configured(struct control *control,
 		return NULL;
 	}
 	if (volume)
-		TAILQ_INSERT_TAIL(&control->volumes, volume, link);
+		volume_list_add(control, volume);
 	return volume;
 }
 
@@ -92,7 +92,7 @@ static struct volume *open_member(struct control *control, struct volume *pool,
 
 static void close_member(struct control *control, struct volume *volume)
 {
-	TAILQ_REMOVE(&control->volumes, volume, link);
+	volume_list_remove(control, volume);
 	volume_close(volume, &(struct error){});
 }
 
@@ -101,9 +101,8 @@ struct volume *control_find_member(struct control *control, const uuid_t uuid)
 	struct packed_member member;
 	struct volume *pool;
 
-	TAILQ_FOREACH(pool, &control->volumes, link) {
-		if (volume_is_pool(pool) &&
-		    packed_find_member(pool, uuid, &member))
+	TAILQ_FOREACH(pool, &control->pools, pool_link) {
+		if (packed_find_member(pool, uuid, &member))
 			return open_member(control, pool, &member,
 					   &(struct error){});
 	}
@@ -114,7 +113,7 @@ static struct volume *find_by_uuid(struct control *control, const uuid_t uuid)
 {
 	struct volume *volume;
 
-	TAILQ_FOREACH(volume, &control->volumes, link) {
+	VOLUMES_FOREACH_WITH(volume, control, uuid) {
 		const uint8_t *known = uuid_is_null(volume->config.uuid) ?
 					       volume->uuid :
 					       volume->config.uuid;
@@ -149,8 +148,8 @@ static const char *find_absent_pool(struct control *control)
 	struct postponed *postponed;
 	struct volume *pool;
 
-	TAILQ_FOREACH(pool, &control->volumes, link) {
-		if (volume_is_pool(pool) && !packed_is_loaded(pool))
+	TAILQ_FOREACH(pool, &control->pools, pool_link) {
+		if (!packed_is_loaded(pool))
 			return packed_pool_name(pool);
 	}
 	TAILQ_FOREACH(postponed, &control->postponed, link) {
@@ -207,9 +206,8 @@ void control_open_members(struct control *control)
 	struct packed_member member;
 	struct volume *pool;
 
-	TAILQ_FOREACH(pool, &control->volumes, link) {
+	TAILQ_FOREACH(pool, &control->pools, pool_link) {
 		for (unsigned int position = 0;
-		     volume_is_pool(pool) &&
 		     packed_next_member(pool, &position, &member);)
 			open_member(control, pool, &member, &(struct error){});
 	}
@@ -261,8 +259,8 @@ struct volume *control_create_pool(struct control *control,
 		return NULL;
 	}
 	pool = control_create_volume(control, config, error);
-	TAILQ_FOREACH(other, &control->volumes, link) {
-		if (pool && other != pool && volume_is_pool(other) &&
+	TAILQ_FOREACH(other, &control->pools, pool_link) {
+		if (pool && other != pool &&
 		    !uuid_compare(other->uuid, pool->uuid)) {
 			fail(error, EEXIST,
 			     "the pool %s has that UUID already; if this is a copy, run slingstone volume reidentify on it",
@@ -271,16 +269,6 @@ struct volume *control_create_pool(struct control *control,
 		}
 	}
 	return pool;
-}
-
-static int check_unused(const struct volume *volume, struct error *error)
-{
-	if (!volume->claims)
-		return 0;
-	return fail(
-		error, EBUSY,
-		"the volume %s/%s is in use: remove the namespace, device or volume on it, and let its I/O finish",
-		packed_pool_name(volume->pool), packed_member_name(volume));
 }
 
 int control_check_members(struct control *control, struct volume *pool,
@@ -292,8 +280,10 @@ int control_check_members(struct control *control, struct volume *pool,
 		return fail(error, EINVAL,
 			    "%s is in a pool; bdev_lvol_delete deletes it",
 			    pool->config.name);
+	if (!pool->has_had_members)
+		return 0;
 	TAILQ_FOREACH(volume, &control->volumes, link) {
-		if (volume->pool == pool && check_unused(volume, error))
+		if (volume->pool == pool && control_check_unused(volume, error))
 			return error->code;
 	}
 	return 0;
@@ -303,6 +293,8 @@ void control_close_members(struct control *control, struct volume *pool)
 {
 	struct volume *volume, *next;
 
+	if (!pool->has_had_members)
+		return;
 	TAILQ_FOREACH_SAFE(volume, &control->volumes, link, next) {
 		if (volume->pool == pool)
 			close_member(control, volume);
@@ -368,7 +360,8 @@ struct volume *control_add_member(struct control *control, struct volume *pool,
 				  struct packed_member *member,
 				  const uint8_t *source, struct error *error)
 {
-	struct change addition = { .undo = drop_member };
+	struct change addition = { .subject = CHANGED_VOLUME,
+				   .undo = drop_member };
 
 	if (packed_add_member(pool, member, source, error))
 		return NULL;
@@ -386,10 +379,10 @@ struct volume *control_add_member(struct control *control, struct volume *pool,
 int control_delete_member(struct control *control, struct volume *volume,
 			  struct error *error)
 {
-	const struct change removal = { volume, .removes = true,
-					.apply = drop_member };
+	const struct change removal = { volume, .subject = CHANGED_VOLUME,
+					.removes = true, .apply = drop_member };
 
-	if (check_unused(volume, error) ||
+	if (control_check_unused(volume, error) ||
 	    packed_check_writable(volume->pool, error))
 		return error->code;
 	/* A restart must not find limits for a volume that has gone. */

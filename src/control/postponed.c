@@ -15,6 +15,7 @@ int postponed_add(struct control *control, const struct postponed *postponed,
 	if (copy->adds_namespace)
 		copy->subsystem->missing_namespaces++;
 	TAILQ_INSERT_TAIL(&control->postponed, copy, link);
+	control->postponed_count++;
 	return 0;
 }
 
@@ -23,6 +24,7 @@ void postponed_forget(struct control *control, struct postponed *postponed)
 	if (postponed->adds_namespace)
 		postponed->subsystem->missing_namespaces--;
 	TAILQ_REMOVE(&control->postponed, postponed, link);
+	control->postponed_count--;
 	json_object_put(postponed->call);
 	free(postponed);
 }

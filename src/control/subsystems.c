@@ -55,23 +55,20 @@ static int check_storage(struct nvme_subsystem *subsystem, struct error *error)
 typedef void drop_function(struct control *control,
 			   const struct change *change);
 
-/* @object is NULL if adding it has failed. */
-static int record_addition(struct control *control,
-			   struct nvme_subsystem *subsystem, void *object,
+/* change.object is NULL if adding it has failed. */
+static int record_addition(struct control *control, struct change change,
 			   drop_function *drop, struct error *error)
 {
-	const struct change change = { object, subsystem, .undo = drop };
-
-	return object ? control_record(control, &change, error) : error->code;
+	change.undo = drop;
+	return change.object ? control_record(control, &change, error) :
+			       error->code;
 }
 
-static int record_removal(struct control *control,
-			  struct nvme_subsystem *subsystem, void *object,
+static int record_removal(struct control *control, struct change change,
 			  drop_function *drop, struct error *error)
 {
-	const struct change change = { object, subsystem, .removes = true,
-				       .apply = drop };
-
+	change.removes = true;
+	change.apply = drop;
 	return control_record(control, &change, error);
 }
 
@@ -116,7 +113,10 @@ control_create_subsystem(struct control *control,
 	struct nvme_subsystem *subsystem =
 		nvme_subsystem_create(control->target, config, error);
 
-	if (record_addition(control, NULL, subsystem, drop_subsystem, error))
+	if (record_addition(control,
+			    (struct change){ subsystem, NULL,
+					     CHANGED_SUBSYSTEM },
+			    drop_subsystem, error))
 		return NULL;
 	return subsystem;
 }
@@ -127,7 +127,9 @@ int control_delete_subsystem(struct control *control,
 {
 	if (check_storage(subsystem, error))
 		return error->code;
-	return record_removal(control, NULL, subsystem, drop_subsystem, error);
+	return record_removal(
+		control, (struct change){ subsystem, NULL, CHANGED_SUBSYSTEM },
+		drop_subsystem, error);
 }
 
 struct nvme_namespace *
@@ -144,7 +146,9 @@ control_add_namespace(struct control *control, struct nvme_subsystem *subsystem,
 	    control_check_export(control, volume, error))
 		return NULL;
 	ns = nvme_namespace_add(subsystem, volume, &numbered, error);
-	if (record_addition(control, subsystem, ns, drop_namespace, error))
+	if (record_addition(control,
+			    (struct change){ ns, subsystem, CHANGED_NAMESPACE },
+			    drop_namespace, error))
 		return NULL;
 	return ns;
 }
@@ -161,7 +165,9 @@ int control_remove_namespace(struct control *control,
 		return postponed_cancel(control, waiting, error);
 	if (!ns)
 		return error->code;
-	return record_removal(control, subsystem, ns, drop_namespace, error);
+	return record_removal(
+		control, (struct change){ ns, subsystem, CHANGED_NAMESPACE },
+		drop_namespace, error);
 }
 
 int control_add_host(struct control *control, struct nvme_subsystem *subsystem,
@@ -181,7 +187,9 @@ int control_add_keyed_host(struct control *control,
 	if (check_storage(subsystem, error))
 		return error->code;
 	host = nvme_host_add(subsystem, nqn, keys, error);
-	return record_addition(control, subsystem, host, drop_host, error);
+	return record_addition(control,
+			       (struct change){ host, subsystem, CHANGED_HOST },
+			       drop_host, error);
 }
 
 int control_remove_host(struct control *control,
@@ -192,7 +200,9 @@ int control_remove_host(struct control *control,
 
 	if (!host)
 		return error->code;
-	return record_removal(control, subsystem, host, drop_host, error);
+	return record_removal(control,
+			      (struct change){ host, subsystem, CHANGED_HOST },
+			      drop_host, error);
 }
 
 int control_allow_any_host(struct control *control,
@@ -201,7 +211,9 @@ int control_allow_any_host(struct control *control,
 {
 	bool *allowed = &subsystem->config.allow_any_host;
 	const struct change widening = {
+		.object = subsystem,
 		.subsystem = subsystem,
+		.subject = CHANGED_SUBSYSTEM,
 		.old.any_local_host = *allowed && subsystem->config.local_only,
 		.undo = drop_any_host,
 	};
@@ -211,7 +223,10 @@ int control_allow_any_host(struct control *control,
 	if (allow == *allowed && !widening.old.any_local_host)
 		return 0;
 	if (!allow)
-		return record_removal(control, subsystem, allowed,
+		return record_removal(control,
+				      (struct change){ allowed, subsystem,
+						       CHANGED_SUBSYSTEM,
+						       subsystem },
 				      drop_any_host, error);
 	nvme_set_access(subsystem, true, false, control->transaction->wait);
 	return control_record(control, &widening, error);
@@ -259,8 +274,10 @@ int control_add_listener(struct control *control,
 		return error->code;
 	listener = nvme_listener_add(subsystem, endpoint->transport,
 				     &endpoint->address, error);
-	return record_addition(control, subsystem, listener, drop_listener,
-			       error);
+	return record_addition(control,
+			       (struct change){ listener, subsystem,
+						CHANGED_LISTENER },
+			       drop_listener, error);
 }
 
 struct nvme_listener *control_get_listener(struct nvme_subsystem *subsystem,
@@ -288,6 +305,8 @@ int control_remove_listener(struct control *control,
 
 	if (!listener)
 		return error->code;
-	return record_removal(control, subsystem, listener, drop_listener,
-			      error);
+	return record_removal(control,
+			      (struct change){ listener, subsystem,
+					       CHANGED_LISTENER },
+			      drop_listener, error);
 }

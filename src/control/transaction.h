@@ -32,7 +32,7 @@ struct transaction {
 	void (*close_volume)(struct transaction *transaction,
 			     struct volume *volume);
 
-	/* The rest is private. */
+	/* The rest is for transaction.c, and for control->save() to read. */
 	struct change *changes;
 	size_t change_count;
 };
@@ -56,10 +56,24 @@ int control_commit_regardless(struct control *control, struct error *error);
 /* Whether the open transaction removes @object, which saving must leave out. */
 bool control_is_removed(const struct control *control, const void *object);
 
+/* What saved state can store again by itself, without all the rest. */
+enum change_subject {
+	CHANGED_ANYTHING, /* so everything is stored again */
+	CHANGED_KEY_FILE,
+	CHANGED_VOLUME, /* with its limits */
+	CHANGED_DEVICE,
+	CHANGED_SUBSYSTEM, /* without what it holds, unless it is removed */
+	CHANGED_HOST,
+	CHANGED_NAMESPACE, /* with its viewers */
+	CHANGED_LISTENER, /* with its ANA states */
+};
+
 /* Each operation describes to the open transaction what it has changed. */
 struct change {
 	void *object;
 	struct nvme_subsystem *subsystem; /* that @object belongs to, if any */
+	enum change_subject subject;
+	void *whole; /* the subject, if @object is only a part of it */
 	bool removes; /* @object is not to be saved */
 	union {
 		struct volume_limits limits;

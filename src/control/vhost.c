@@ -158,7 +158,7 @@ struct vhost_device *control_create_vhost(struct control *control,
 	struct vhost_threads threads = { .count =
 						 control->target->group_count };
 	struct vhost_config settled = *config;
-	struct change addition = { .undo = drop };
+	struct change addition = { .subject = CHANGED_DEVICE, .undo = drop };
 	struct vhost_device *device;
 
 	if ((*settled.path &&
@@ -179,8 +179,8 @@ struct vhost_device *control_create_vhost(struct control *control,
 int control_delete_vhost(struct control *control, struct vhost_device *device,
 			 bool force, struct error *error)
 {
-	const struct change removal = { device, .removes = true,
-					.apply = drop };
+	const struct change removal = { device, .subject = CHANGED_DEVICE,
+					.removes = true, .apply = drop };
 
 	if (!force && vhost_report(device).connected)
 		return fail(error, EBUSY,

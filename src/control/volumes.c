@@ -10,6 +10,7 @@
 #include "control/postponed.h"
 #include "control/rehearsal.h"
 #include "control/vhost.h"
+#include "control/volume_list.h"
 #include "volume/file/file.h"
 #include "volume/peek.h"
 #include "volume/status.h"
@@ -24,7 +25,9 @@ int control_start(struct control *control,
 	*control =
 		(struct control){ .target = nvme_target_create(config, error) };
 	TAILQ_INIT(&control->volumes);
+	TAILQ_INIT(&control->pools);
 	TAILQ_INIT(&control->history);
+	TAILQ_INIT(&control->unsaved_history);
 	TAILQ_INIT(&control->key_files);
 	TAILQ_INIT(&control->postponed);
 	return control->target ? 0 : error->code;
@@ -40,14 +43,14 @@ static int close_volume(struct volume *volume)
 	return error.code;
 }
 
-static int close_all(struct volume_list *list)
+static int close_all(struct control *control)
 {
 	struct volume *volume;
 	int result = 0;
 
 	/* Layers were made after their bases. */
-	while ((volume = TAILQ_LAST(list, volume_list))) {
-		TAILQ_REMOVE(list, volume, link);
+	while ((volume = TAILQ_LAST(&control->volumes, volume_list))) {
+		volume_list_remove(control, volume);
 		result = close_volume(volume) ?: result;
 	}
 	return result;
@@ -66,24 +69,13 @@ int control_stop(struct control *control)
 	control_forget_keys(control);
 	control_forget_key_files(control);
 	history_clear(control);
-	return close_all(&control->volumes);
-}
-
-static struct volume *find_volume(struct control *control, const char *name)
-{
-	struct volume *volume;
-
-	TAILQ_FOREACH(volume, &control->volumes, link) {
-		if (!strcmp(volume->config.name, name))
-			break;
-	}
-	return volume;
+	return close_all(control);
 }
 
 struct volume *control_get_volume(struct control *control, const char *name,
 				  struct error *error)
 {
-	struct volume *volume = find_volume(control, name);
+	struct volume *volume = volume_list_find(control, name);
 
 	if (volume && control_is_disk(volume))
 		return volume;
@@ -99,33 +91,28 @@ static int check_new(struct control *control,
 	struct postponed *waiting =
 		postponed_find_volume(control, config->name) ?:
 			postponed_find_path(control, config->path);
-	unsigned int count = 0;
-	struct volume *other;
+	struct volume *other = volume_list_find_path(control, config->path);
 
 	if (waiting)
 		return fail(
 			error, EEXIST,
 			"the volume %s has that name or path, and waits for its disk; delete it first",
 			waiting->volume);
-	TAILQ_FOREACH(other, &control->volumes, link) {
-		const struct volume_config *taken = &other->config;
-
-		if (!strcmp(taken->name, config->name))
-			return fail(error, EEXIST,
-				    "the volume %s exists already",
-				    taken->name);
-		if (*config->path && !strcmp(taken->path, config->path))
-			return fail(error, EBUSY,
-				    "%s is in use as the volume %s",
-				    taken->path, taken->name);
+	if (volume_list_find(control, config->name))
+		return fail(error, EEXIST, "the volume %s exists already",
+			    config->name);
+	if (other)
+		return fail(error, EBUSY, "%s is in use as the volume %s",
+			    config->path, other->config.name);
+	VOLUMES_FOREACH_WITH(other, control, config->uuid) {
 		if (!uuid_is_null(config->uuid) &&
-		    !uuid_compare(taken->uuid, config->uuid))
+		    !uuid_compare(other->config.uuid, config->uuid))
 			return fail(error, EEXIST,
 				    "the volume %s has that UUID already",
-				    taken->name);
-		count += taken->kind != &lvol_kind;
+				    other->config.name);
 	}
-	if (count == CONTROL_MAX_VOLUMES)
+	if (control->volume_count - control->member_count ==
+	    CONTROL_MAX_VOLUMES)
 		return fail(error, ENOSPC, "a target has at most %d volumes",
 			    CONTROL_MAX_VOLUMES);
 	return 0;
@@ -138,7 +125,7 @@ static int check_identity(struct control *control, const struct volume *volume,
 	const uint8_t *identity = volume_storage_id(&volume->config);
 	struct volume *other;
 
-	TAILQ_FOREACH(other, &control->volumes, link) {
+	VOLUMES_FOREACH_WITH(other, control, identity) {
 		if (!uuid_is_null(identity) &&
 		    !uuid_compare(volume_storage_id(&other->config), identity))
 			return fail(error, EEXIST,
@@ -158,7 +145,7 @@ static void drop_volume(struct control *control, const struct change *change)
 	if (volume->claims)
 		return;
 	control_close_members(control, volume);
-	TAILQ_REMOVE(&control->volumes, volume, link);
+	volume_list_remove(control, volume);
 	if (transaction->close_volume)
 		transaction->close_volume(transaction, volume);
 	else
@@ -174,22 +161,12 @@ static void undo_creation(struct control *control, const struct change *change)
 	drop_volume(control, change);
 }
 
-void control_name_volume(struct control *control, const char *kind,
-			 char name[VOLUME_NAME_MAX + 1])
-{
-	unsigned int number = 0;
-
-	do
-		snprintf(name, VOLUME_NAME_MAX + 1, "%s%u", kind, number++);
-	while (find_volume(control, name) ||
-	       postponed_find_volume(control, name));
-}
-
 struct volume *control_create_volume(struct control *control,
 				     const struct volume_config *config,
 				     struct error *error)
 {
-	struct change addition = { .undo = undo_creation };
+	struct change addition = { .subject = CHANGED_VOLUME,
+				   .undo = undo_creation };
 	struct volume_config named = *config;
 	struct volume *volume;
 
@@ -208,7 +185,7 @@ struct volume *control_create_volume(struct control *control,
 		volume_close(volume, &(struct error){});
 		return NULL;
 	}
-	TAILQ_INSERT_TAIL(&control->volumes, volume, link);
+	volume_list_add(control, volume);
 	addition.object = volume;
 	return control_record(control, &addition, error) ? NULL : volume;
 }
@@ -246,14 +223,17 @@ int control_check_export(struct control *control, struct volume *volume,
 	return volume_refuse_container(volume, error);
 }
 
-static int check_unused(const struct volume *volume, struct error *error)
+int control_check_unused(const struct volume *volume, struct error *error)
 {
 	if (!volume->claims)
 		return 0;
 	return fail(
 		error, EBUSY,
-		"the volume %s is in use: remove the namespace, device or volume on it, and let its I/O finish",
-		volume->config.name);
+		"the volume %s%s%s is in use: remove the namespace, device or volume on it, and let its I/O finish",
+		volume->pool ? packed_pool_name(volume->pool) : "",
+		volume->pool ? "/" : "",
+		volume->pool ? packed_member_name(volume) :
+			       volume->config.name);
 }
 
 static void begin_last_drain(struct control *control,
@@ -269,13 +249,16 @@ static void begin_last_drain(struct control *control,
 int control_delete_volumes(struct control *control, struct volume **volumes,
 			   unsigned int count, struct error *error)
 {
-	struct change drain = { .apply = begin_last_drain };
-	struct change removal = { .removes = true, .apply = drop_volume };
+	struct change drain = { .subject = CHANGED_VOLUME,
+				.apply = begin_last_drain };
+	struct change removal = { .subject = CHANGED_VOLUME,
+				  .removes = true,
+				  .apply = drop_volume };
 
 	/* All drains begin before any volume closes, so their waits overlap. */
 	for (unsigned int i = 0; i < count; i++) {
 		drain.object = volumes[i];
-		if (check_unused(volumes[i], error) ||
+		if (control_check_unused(volumes[i], error) ||
 		    control_check_members(control, volumes[i], error) ||
 		    postponed_check_unused(control, volumes[i]->config.name,
 					   error) ||
@@ -314,6 +297,7 @@ int control_limit_volume(struct control *control, struct volume *volume,
 {
 	const struct change change = {
 		.object = volume,
+		.subject = CHANGED_VOLUME,
 		.old.limits = volume->config.limits,
 		.apply = apply_limits,
 		.undo = restore_limits,
@@ -329,9 +313,8 @@ static bool carries_packed(struct control *control, struct volume *base)
 {
 	struct volume *volume;
 
-	TAILQ_FOREACH(volume, &control->volumes, link) {
-		if (volume_is_pool(volume) &&
-		    volume_stored(volume->config.base) == volume_stored(base))
+	TAILQ_FOREACH(volume, &control->pools, pool_link) {
+		if (volume_stored(volume->config.base) == volume_stored(base))
 			return true;
 	}
 	return false;
@@ -356,6 +339,7 @@ int control_resize_volume(struct control *control, struct volume *volume,
 {
 	const struct change change = {
 		.object = volume,
+		.subject = CHANGED_VOLUME,
 		.old.size = volume->config.size,
 		.apply = publish_size,
 		.undo = restore_size,

@@ -1,5 +1,5 @@
 target_sources += files(
-  'buffer.c', 'json_file.c', 'message.c', 'reader.c',
+  'buffer.c', 'delta.c', 'journal.c', 'json_file.c', 'message.c', 'reader.c',
   'saved_identity.c', 'server.c', 'state.c',
   'methods/access.c', 'methods/layers.c', 'methods/limits.c', 'methods/remote.c',
   'methods/reports.c', 'methods/subsystems.c', 'methods/table.c',

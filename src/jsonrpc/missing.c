@@ -7,19 +7,13 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "control/history.h"
+#include "control/volume_list.h"
 #include "jsonrpc/methods/methods.h"
 #include "jsonrpc/missing.h"
 #include "volume/file/file.h"
 
 /* Opening a disk that is busy or failing can hold up the control thread. */
 #define RETRY_PAUSE_NS (10 * NS_PER_S)
-
-static const char *text_of(struct json_object *object, const char *name)
-{
-	struct json_object *value = json_object_object_get(object, name);
-
-	return json_object_get_string(value) ?: "";
-}
 
 static struct json_object *params_of(const struct postponed *postponed)
 {

@@ -16,8 +16,22 @@ struct config_part {
 	void (*record)(struct json_object *calls, struct control *control);
 };
 
-/* In the order to build them. It ends with an empty entry. */
+/* In the order to build them, with what is postponed last. It ends with an empty entry. */
 extern const struct config_part config_parts[];
+
+/* Each appends the calls for one object, even if that is itself being removed. */
+void record_subsystem(struct json_object *calls, const struct control *control,
+		      struct nvme_subsystem *subsystem);
+void record_empty_subsystem(struct json_object *calls,
+			    const struct control *control,
+			    struct nvme_subsystem *subsystem);
+void record_host(struct json_object *calls, struct nvme_subsystem *subsystem,
+		 const struct nvme_host *host);
+void record_namespace(struct json_object *calls, const struct control *control,
+		      struct nvme_namespace *ns);
+void record_listener(struct json_object *calls,
+		     struct nvme_subsystem *subsystem,
+		     const struct nvme_listener *listener);
 
 /* It covers the content of @value, and not its layout in a file. */
 void record_digest(struct json_object *value, char digest[UUID_STR_LEN]);

@@ -31,28 +31,31 @@ void identity_omit_derived(struct json_object *params,
 			 !uuid_compare(ns->config.nguid, ns->config.uuid));
 }
 
+void identity_record(struct json_object *list,
+		     const struct storage_record *record)
+{
+	const struct crypto_mark *mark = &record->mark;
+	struct json_object *entry = append_object(list);
+
+	put_uuid(entry, "id", record->storage);
+	if (*record->label) {
+		put_number(entry, "birth", record->birth);
+		put_text(entry, "label", record->label);
+	}
+	if (mark->block_size) {
+		put_hex(entry, "key_salt", mark->salt, sizeof(mark->salt));
+		put_hex(entry, "key_check", mark->check, sizeof(mark->check));
+		put_number(entry, "block_size", mark->block_size);
+	}
+}
+
 void identity_save(struct control *control, struct json_object *document)
 {
 	struct json_object *list = put_array(document, HISTORY_MEMBER);
 	struct storage_record *record;
 
-	TAILQ_FOREACH(record, &control->history, link) {
-		const struct crypto_mark *mark = &record->mark;
-		struct json_object *entry = append_object(list);
-
-		put_uuid(entry, "id", record->storage);
-		if (*record->label) {
-			put_number(entry, "birth", record->birth);
-			put_text(entry, "label", record->label);
-		}
-		if (mark->block_size) {
-			put_hex(entry, "key_salt", mark->salt,
-				sizeof(mark->salt));
-			put_hex(entry, "key_check", mark->check,
-				sizeof(mark->check));
-			put_number(entry, "block_size", mark->block_size);
-		}
-	}
+	TAILQ_FOREACH(record, &control->history, link)
+		identity_record(list, record);
 }
 
 static int read_record(struct control *control, struct json_object *entry,
@@ -84,12 +87,6 @@ static int read_history(struct control *control, struct json_object *list,
 			return fail_within(error, "storage entry %zu", i + 1);
 	}
 	return 0;
-}
-
-static const char *text_of(struct json_object *object, const char *name)
-{
-	return json_object_get_string(json_object_object_get(object, name)) ?:
-									      "";
 }
 
 static struct json_object *params_at(struct json_object *calls, size_t index)

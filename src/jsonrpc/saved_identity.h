@@ -15,6 +15,8 @@
 /* Takes the derived identifiers out of a namespace's parameters. */
 void identity_omit_derived(struct json_object *params,
 			   const struct nvme_namespace *ns);
+void identity_record(struct json_object *list,
+		     const struct storage_record *record);
 void identity_save(struct control *control, struct json_object *document);
 /* Before any volume is opened, whether or not the calls will be replayed. */
 int identity_restore(struct control *control, struct json_object *document,

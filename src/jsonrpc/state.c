@@ -9,6 +9,8 @@
 
 #include "base/files.h"
 #include "base/log.h"
+#include "jsonrpc/delta.h"
+#include "jsonrpc/journal.h"
 #include "jsonrpc/json_file.h"
 #include "jsonrpc/methods/methods.h"
 #include "jsonrpc/missing.h"
@@ -16,9 +18,16 @@
 #include "jsonrpc/saved_identity.h"
 #include "jsonrpc/state.h"
 
-#define FORMAT_VERSION 1
+/* The second format is the first with a journal, which older releases would miss. */
+#define PLAIN_VERSION 1
+#define FORMAT_VERSION 2
 #define FILE_NAME "config.json"
 #define DRAFT_NAME "config.json.new"
+
+/* A file with at most this many calls and records is rewritten for each change. */
+#define MOST_WITHOUT_JOURNAL 64
+/* The journal is folded into the file once no change has come for this long. */
+#define FOLD_AFTER_NS (5 * NS_PER_S)
 
 struct state {
 	const char *directory;
@@ -30,21 +39,28 @@ struct state {
 	struct json_object *known;
 	struct stat known_status;
 	bool behind; /* the start could not be saved, for lack of room */
+	struct state_journal journal;
+	uint64_t fold_at;
 };
 
-static struct json_object *record(struct control *control)
+/* Sets *@postponed to the number of calls, at the end, that wait for a disk. */
+static struct json_object *record(struct control *control, size_t *postponed)
 {
 	struct json_object *document = json_object_new_object(), *calls;
 	char digest[UUID_STR_LEN];
 
-	put_number(document, "version", FORMAT_VERSION);
+	put_number(document, "version", PLAIN_VERSION);
 	json_object_object_add(document, "options",
 			       json_object_get(control->state->options));
 	put_flag(document, "changed", control->state->changed);
 	identity_save(control, document);
 	calls = put_array(document, "config");
-	for (size_t i = 0; config_parts[i].name; i++)
+	for (size_t i = 0; config_parts[i].name; i++) {
+		size_t before = json_object_array_length(calls);
+
 		config_parts[i].record(calls, control);
+		*postponed = json_object_array_length(calls) - before;
+	}
 	/* If this no longer matches, someone has edited the calls. */
 	if (!control->state->changed) {
 		record_digest(calls, digest);
@@ -79,10 +95,17 @@ static void remember_file(struct state *state, struct json_object *document)
 	fstatat(state->fd, FILE_NAME, &state->known_status, 0);
 }
 
+static bool has_known_status(const struct state *state, const struct stat *now)
+{
+	const struct stat *known = &state->known_status;
+
+	return now->st_ino == known->st_ino && now->st_size == known->st_size &&
+	       !memcmp(&now->st_ctim, &known->st_ctim, sizeof(now->st_ctim));
+}
+
 /* A file that is missing or cannot be opened holds no edit to keep. */
 static bool is_edited_since(const struct state *state)
 {
-	const struct stat *known = &state->known_status;
 	int fd = openat(state->fd, FILE_NAME, O_RDONLY | O_CLOEXEC);
 	struct json_file file = {};
 	struct stat now;
@@ -90,9 +113,7 @@ static bool is_edited_since(const struct state *state)
 
 	if (fd < 0)
 		return false;
-	edited = fstat(fd, &now) || now.st_ino != known->st_ino ||
-		 now.st_size != known->st_size ||
-		 memcmp(&now.st_ctim, &known->st_ctim, sizeof(now.st_ctim));
+	edited = fstat(fd, &now) || !has_known_status(state, &now);
 	/* It may only have been touched, or replaced with a copy of itself. */
 	if (edited && !json_file_read(&file, fd, &(struct error){}))
 		edited = !json_object_equal(file.document, state->known);
@@ -101,11 +122,59 @@ static bool is_edited_since(const struct state *state)
 	return edited;
 }
 
-static int write_state(struct control *control, struct error *error)
+static int replace_file(struct state *state, struct json_object *document,
+			size_t postponed, struct error *error)
+{
+	if (write_draft(state, document) ||
+	    renameat(state->fd, DRAFT_NAME, state->fd, FILE_NAME))
+		return fail_errno(error, "cannot save the configuration in %s",
+				  state->directory);
+	remember_file(state, document);
+	if (!fsync(state->fd)) {
+		state_journal_restart(&state->journal, document, postponed);
+		return 0;
+	}
+	/*
+	 * It is too late to refuse the change, since a restart would find the new
+	 * file. A power loss may bring back the old one, which needs its journal.
+	 */
+	log_line("%s: the latest change may not survive a power loss: %s",
+		 state->directory, strerror(errno));
+	state_journal_close(&state->journal);
+	return 0;
+}
+
+static size_t length_of(struct json_object *document, const char *list)
+{
+	return json_object_array_length(json_object_object_get(document, list));
+}
+
+static void offer_journal(struct json_object *document)
+{
+	uuid_t id;
+
+	if (length_of(document, "config") +
+		    length_of(document, HISTORY_MEMBER) <=
+	    MOST_WITHOUT_JOURNAL)
+		return;
+	uuid_generate_random(id);
+	put_number(document, "version", FORMAT_VERSION);
+	put_uuid(document, JOURNAL_MEMBER, id);
+}
+
+static void make_plain(struct json_object *document)
+{
+	put_number(document, "version", PLAIN_VERSION);
+	json_object_object_del(document, JOURNAL_MEMBER);
+}
+
+static int write_state(struct control *control, bool is_last,
+		       struct error *error)
 {
 	struct state *state = control->state;
 	struct json_object *document;
-	int result = 0;
+	size_t postponed = 0;
+	int result;
 
 	if (is_edited_since(state))
 		return fail(
@@ -113,25 +182,44 @@ static int write_state(struct control *control, struct error *error)
 			"%s/" FILE_NAME
 			" has been edited while the target runs; restart the target to use the edit, or remove the file to drop it",
 			state->directory);
-	document = record(control);
-	if (write_draft(state, document) ||
-	    renameat(state->fd, DRAFT_NAME, state->fd, FILE_NAME))
-		result = fail_errno(error,
-				    "cannot save the configuration in %s",
-				    state->directory);
-	else if (fsync(state->fd))
-		/*
-		 * It is too late to refuse the change, since a restart would
-		 * find the new file.
-		 */
-		log_line(
-			"%s: the latest change may not survive a power loss: %s",
-			state->directory, strerror(errno));
-	if (!result)
-		remember_file(state, document);
+	document = record(control, &postponed);
+	/* A journal is only for changes after the first, and so never alters that flag. */
+	if (!is_last && state->changed)
+		offer_journal(document);
+	result = replace_file(state, document, postponed, error);
 	json_object_put(document);
-	state->behind &= !!result;
-	return result;
+	if (result)
+		return result;
+	history_note_saved(control);
+	state->behind = false;
+	return 0;
+}
+
+/*
+ * Returns false if the whole file must be written instead. That is so once the
+ * journal has outgrown the file, which spreads the cost evenly over the changes.
+ */
+static bool append_change(struct control *control)
+{
+	struct state *state = control->state;
+	struct state_journal *journal = &state->journal;
+	struct json_object *delta;
+	struct stat now;
+	bool appended;
+
+	if (!journal->header || control->restoring ||
+	    journal->postponed != control->postponed_count ||
+	    journal->length > state->known_status.st_size ||
+	    fstatat(state->fd, FILE_NAME, &now, 0) ||
+	    !has_known_status(state, &now))
+		return false;
+	delta = delta_record(control);
+	appended = delta && state_journal_append(journal, delta);
+	json_object_put(delta);
+	if (appended)
+		history_note_saved(control);
+	state->fold_at = now_ns() + FOLD_AFTER_NS;
+	return appended;
 }
 
 static int save_change(struct control *control, struct error *error)
@@ -141,15 +229,18 @@ static int save_change(struct control *control, struct error *error)
 
 	/* A disk that comes back only completes what was asked for. */
 	state->changed |= !control->restoring;
-	if (!write_state(control, error))
+	if (append_change(control) || !write_state(control, false, error))
 		return 0;
 	state->changed = changed_before;
+	state->behind |= state->journal.has_stray_line;
+	/* The change may take effect regardless, and no later delta would include it. */
+	state_journal_close(&state->journal);
 	return error->code;
 }
 
 static bool is_up_to_date(struct control *control)
 {
-	struct json_object *document = record(control);
+	struct json_object *document = record(control, &(size_t){ 0 });
 	bool same = json_object_equal(document, control->state->restored);
 
 	json_object_put(document);
@@ -163,7 +254,8 @@ int state_follow(struct state *state, struct control *control,
 
 	control->state = state;
 	control->save = save_change;
-	result = is_up_to_date(control) ? 0 : write_state(control, error);
+	result = is_up_to_date(control) ? 0 :
+					  write_state(control, false, error);
 	if (means_full(result)) {
 		log_line(
 			"%s; serving all the same, and saving when there is room",
@@ -184,10 +276,27 @@ int state_follow(struct state *state, struct control *control,
 
 void state_catch_up(struct control *control)
 {
-	if (control->state && control->state->behind &&
-	    !write_state(control, &(struct error){}))
-		log_line("saved the configuration in %s",
-			 control->state->directory);
+	struct state *state = control->state;
+	struct error ignored;
+
+	if (!state)
+		return;
+	if (state->behind && !write_state(control, false, &ignored))
+		log_line("saved the configuration in %s", state->directory);
+	if (state->journal.length && now_ns() >= state->fold_at) {
+		state->fold_at = now_ns() + FOLD_AFTER_NS;
+		write_state(control, false, &ignored);
+	}
+}
+
+void state_finish(struct control *control)
+{
+	struct state *state = control->state;
+	struct error error;
+
+	if (state && *text_of(state->known, JOURNAL_MEMBER) &&
+	    write_state(control, true, &error))
+		log_line("%s", error.text);
 }
 
 /*
@@ -237,7 +346,7 @@ static bool may_be_edited(struct json_object *document)
 static bool is_given(struct json_object *option)
 {
 	return json_object_is_type(option, json_type_array) ?
-		       json_object_array_length(option) :
+		       json_object_array_length(option) > 0 :
 		       json_object_get_boolean(option);
 }
 
@@ -284,7 +393,8 @@ static int adopt(struct state *state, struct control *control,
 	if (version < 1 || !json_object_is_type(calls, json_type_array))
 		return fail(error, EINVAL,
 			    "it lacks a version or a config list");
-	json_file_find_lines(file);
+	if (file->text)
+		json_file_find_lines(file);
 	if (identity_restore(control, document, error))
 		return error->code;
 	state->changed = !changed || json_object_get_boolean(changed) ||
@@ -308,26 +418,65 @@ static int adopt(struct state *state, struct control *control,
 	return replay(control, file, error) ?: 1;
 }
 
+/* Returns 1 if there is a file. Call json_file_free() in any case. */
+static int read_file(struct state *state, struct json_file *file,
+		     struct error *error)
+{
+	int fd = openat(state->fd, FILE_NAME, O_RDONLY | O_CLOEXEC), result;
+
+	*file = (struct json_file){};
+	if (fd < 0)
+		return errno == ENOENT ? 0 :
+					 fail_errno(error, "cannot read it");
+	result = json_file_read(file, fd, error);
+	close(fd);
+	json_object_put(state->known);
+	state->known = json_object_get(file->document);
+	state->known_status = file->status;
+	return result ?: 1;
+}
+
+/*
+ * The journal is folded into the file before any call is replayed. If one fails,
+ * the administrator then finds everything in the file, and is free to edit it.
+ */
+static int read_whole(struct state *state, struct json_file *file,
+		      struct error *error)
+{
+	int result = read_file(state, file, error);
+	struct json_object *merged;
+
+	if (result <= 0 || json_object_get_int(json_object_object_get(
+				   file->document, "version")) > FORMAT_VERSION)
+		return result;
+	if (state_journal_read(state->fd, file->document, &merged, error))
+		return error->code;
+	if (!merged)
+		return 1;
+	make_plain(merged);
+	result = replace_file(state, merged, 0, &(struct error){});
+	json_file_free(file);
+	/* A full file system must not prevent the start. There are then no line numbers. */
+	if (result) {
+		*file = (struct json_file){ .document = merged };
+		return 1;
+	}
+	json_object_put(merged);
+	return read_file(state, file, error);
+}
+
 int state_restore(struct state *state, struct control *control,
 		  struct json_object *options, struct error *error)
 {
-	int fd = openat(state->fd, FILE_NAME, O_RDONLY | O_CLOEXEC), result;
 	struct json_file file;
+	int result = read_whole(state, &file, error);
 
 	state->options = json_object_get(options);
-	if (fd < 0 && errno == ENOENT)
-		return 0;
-	if (fd < 0)
-		return fail_errno(error, "cannot read %s/" FILE_NAME,
-				  state->directory);
 	control->restoring = true;
-	result = json_file_read(&file, fd, error) ?:
-			 adopt(state, control, &file, error);
+	if (result > 0)
+		result = adopt(state, control, &file, error);
 	control->restoring = false;
-	state->known = json_object_get(file.document);
-	state->known_status = file.status;
 	json_file_free(&file);
-	close(fd);
 	if (result < 0)
 		fail_within(error,
 			    "cannot restore %s/" FILE_NAME
@@ -357,7 +506,7 @@ struct state *state_open(const char *directory, struct error *error)
 		fail_memory(error);
 		return NULL;
 	}
-	*state = (struct state){ directory, fd };
+	*state = (struct state){ directory, fd, .journal = { fd, -1 } };
 	return state;
 }
 
@@ -365,6 +514,7 @@ void state_close(struct state *state)
 {
 	if (!state)
 		return;
+	state_journal_close(&state->journal);
 	close(state->fd);
 	json_object_put(state->options);
 	json_object_put(state->restored);

@@ -13,8 +13,8 @@ void state_close(struct state *state);
 /*
  * @options describes what the command line asks to serve, or is NULL. Returns 1
  * if the saved state stands in for that, and 0 if the options are to be applied.
- * It fails rather than drop changes that were made by RPC or by hand. It writes
- * nothing, so a start that fails loses nothing.
+ * It fails rather than drop changes that were made by RPC or by hand. It only
+ * folds a journal into the file, so a start that fails loses nothing.
  */
 int state_restore(struct state *state, struct control *control,
 		  struct json_object *options, struct error *error);
@@ -24,6 +24,9 @@ int state_restore(struct state *state, struct control *control,
  */
 int state_follow(struct state *state, struct control *control,
 		 struct error *error);
+/* Call it every second or so. It also folds in a journal that has fallen idle. */
 void state_catch_up(struct control *control);
+/* After the last change: leaves a file that needs no journal. */
+void state_finish(struct control *control);
 
 #endif

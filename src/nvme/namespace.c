@@ -104,32 +104,82 @@ static bool share_identifier(const struct nvme_namespace_config *a,
 	       (a->eui64 && a->eui64 == b->eui64);
 }
 
+static uint32_t hash_of_volume(const struct volume *volume)
+{
+	return lookup_hash(&volume, sizeof(volume));
+}
+
+static uint32_t hash_of_eui64(const struct nvme_namespace_config *config)
+{
+	return lookup_hash(&config->eui64, sizeof(config->eui64));
+}
+
+static void add_to_lookup(struct nvme_target *target, struct nvme_namespace *ns)
+{
+	const struct nvme_namespace_config *config = &ns->config;
+	struct lookup_entry *entry = ns->lookup_entries;
+	struct lookup *table = &target->namespaces;
+
+	lookup_add(table, entry++, hash_of_volume(ns->volume), ns);
+	lookup_add(table, entry++, lookup_uuid(config->uuid), ns);
+	lookup_add(table, entry++, lookup_uuid(config->nguid), ns);
+	if (config->eui64)
+		lookup_add(table, entry++, hash_of_eui64(config), ns);
+	if (*config->ptpl_file)
+		lookup_add(table, entry, lookup_text(config->ptpl_file), ns);
+}
+
+struct nvme_namespace *nvme_namespace_of(struct nvme_target *target,
+					 const struct volume *volume)
+{
+	struct nvme_namespace *ns;
+
+	LOOKUP_FOREACH(ns, &target->namespaces, hash_of_volume(volume)) {
+		if (ns->volume == volume)
+			break;
+	}
+	return ns;
+}
+
+static struct nvme_namespace *
+find_namesake(struct nvme_target *target,
+	      const struct nvme_namespace_config *config)
+{
+	const uint32_t hashes[] = { lookup_uuid(config->uuid),
+				    lookup_uuid(config->nguid),
+				    hash_of_eui64(config) };
+	struct nvme_namespace *other;
+
+	for (size_t i = 0; i < ARRAY_SIZE(hashes); i++) {
+		LOOKUP_FOREACH(other, &target->namespaces, hashes[i]) {
+			if (share_identifier(config, &other->config))
+				return other;
+		}
+	}
+	return NULL;
+}
+
 static int check_unique(struct nvme_target *target, const struct volume *volume,
 			const struct nvme_namespace_config *config,
 			struct error *error)
 {
+	struct nvme_namespace *other = nvme_namespace_of(target, volume);
 	const char *advice = "";
-	struct nvme_subsystem *subsystem;
 
 	if (volume->config.kind == &packed_kind)
 		advice =
 			"; if this is a copy, run slingstone volume reidentify on it";
-	TAILQ_FOREACH(subsystem, &target->subsystems, link) {
-		nvme_for_each_namespace(other, subsystem) {
-			if (other->volume == volume)
-				return fail(
-					error, EBUSY,
-					"the volume %s is namespace %u of %s already",
-					volume->config.name, other->config.id,
-					subsystem->config.nqn);
-			if (share_identifier(config, &other->config))
-				return fail(
-					error, EEXIST,
-					"namespace %u of %s has that UUID, NGUID or EUI-64 already%s",
-					other->config.id, subsystem->config.nqn,
-					advice);
-		}
-	}
+	if (other)
+		return fail(error, EBUSY,
+			    "the volume %s is namespace %u of %s already",
+			    volume->config.name, other->config.id,
+			    other->subsystem->config.nqn);
+	other = find_namesake(target, config);
+	if (other)
+		return fail(
+			error, EEXIST,
+			"namespace %u of %s has that UUID, NGUID or EUI-64 already%s",
+			other->config.id, other->subsystem->config.nqn, advice);
 	if (volume->claims)
 		return fail(
 			error, EBUSY,
@@ -220,11 +270,13 @@ nvme_namespace_add(struct nvme_subsystem *subsystem, struct volume *volume,
 	ns->config = settled;
 	ns->uuid_is_derived = uuid_is_null(config->uuid);
 	ns->volume = volume;
+	ns->subsystem = subsystem;
 	if (nvme_reservations_open(subsystem, ns, error)) {
 		destroy(ns);
 		return NULL;
 	}
 	volume_claim(volume, false);
+	add_to_lookup(target, ns);
 
 	nvme_lock(target);
 	note_replacement_locked(subsystem, &settled);
@@ -266,6 +318,7 @@ void nvme_namespace_remove(struct nvme_subsystem *subsystem,
 	uint32_t id = ns->config.id;
 	struct nvme_listener *listener;
 
+	lookup_remove(ns->lookup_entries, ARRAY_SIZE(ns->lookup_entries));
 	nvme_lock(target);
 	nvme_remove_viewers_locked(subsystem, ns);
 	nvme_namespace_announce_locked(subsystem, id);
@@ -289,16 +342,11 @@ void nvme_namespace_remove(struct nvme_subsystem *subsystem,
 void nvme_volume_grew(struct nvme_target *target, struct volume *volume,
 		      uint64_t size)
 {
-	struct nvme_subsystem *subsystem;
+	struct nvme_namespace *ns = nvme_namespace_of(target, volume);
 
 	nvme_lock(target);
 	volume->size = size;
-	TAILQ_FOREACH(subsystem, &target->subsystems, link) {
-		nvme_for_each_namespace(ns, subsystem) {
-			if (ns->volume == volume)
-				nvme_namespace_announce_locked(subsystem,
-							       ns->config.id);
-		}
-	}
+	if (ns)
+		nvme_namespace_announce_locked(ns->subsystem, ns->config.id);
 	nvme_unlock(target);
 }

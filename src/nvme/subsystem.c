@@ -12,7 +12,8 @@ struct nvme_subsystem *nvme_subsystem_find(struct nvme_target *target,
 {
 	struct nvme_subsystem *subsystem;
 
-	TAILQ_FOREACH(subsystem, &target->subsystems, link) {
+	LOOKUP_FOREACH(subsystem, &target->subsystems_by_nqn,
+		       lookup_text(nqn)) {
 		if (!strcmp(subsystem->config.nqn, nqn))
 			break;
 	}
@@ -49,9 +50,6 @@ static int check(struct nvme_target *target,
 		 const struct nvme_subsystem_config *config,
 		 struct error *error)
 {
-	struct nvme_subsystem *other;
-	unsigned int count = 0;
-
 	if (nvme_check_nqn(config->nqn, error))
 		return error->code;
 	if (nvme_subsystem_find(target, config->nqn))
@@ -69,9 +67,7 @@ static int check(struct nvme_target *target,
 		return fail(error, EINVAL,
 			    "controller IDs must be a range within 1 to %d",
 			    NVME_MAX_CONTROLLER_ID);
-	TAILQ_FOREACH(other, &target->subsystems, link)
-		count += !nvme_is_discovery(other);
-	if (count == NVME_MAX_SUBSYSTEMS)
+	if (target->subsystem_count > NVME_MAX_SUBSYSTEMS)
 		return fail(error, ENOSPC, "a target has at most %d subsystems",
 			    NVME_MAX_SUBSYSTEMS);
 	return 0;
@@ -118,6 +114,9 @@ nvme_subsystem_create(struct nvme_target *target,
 	TAILQ_INIT(&subsystem->controllers);
 	nvme_lock(target);
 	TAILQ_INSERT_TAIL(&target->subsystems, subsystem, link);
+	lookup_add(&target->subsystems_by_nqn, &subsystem->by_nqn,
+		   lookup_text(settled.nqn), subsystem);
+	target->subsystem_count++;
 	nvme_unlock(target);
 	return subsystem;
 }
@@ -148,6 +147,8 @@ void nvme_subsystem_delete(struct nvme_subsystem *subsystem,
 		nvme_namespace_remove(subsystem, ns, wait);
 	nvme_lock(target);
 	TAILQ_REMOVE(&target->subsystems, subsystem, link);
+	lookup_remove(&subsystem->by_nqn, 1);
+	target->subsystem_count--;
 	nvme_subsystem_put_locked(subsystem);
 	nvme_unlock(target);
 }

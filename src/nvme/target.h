@@ -83,6 +83,7 @@ struct nvme_key_file {
 	struct nvme_key key;
 	uint64_t serial; /* never reused */
 	TAILQ_ENTRY(nvme_key_file) link;
+	struct lookup_entry by_name;
 };
 
 struct nvme_host_keys {
@@ -116,6 +117,9 @@ struct nvme_namespace {
 	struct nvme_namespace_config config;
 	bool uuid_is_derived; /* from the volume, since none was given */
 	struct volume *volume;
+	/* These two are for the control thread, until it removes the namespace. */
+	struct nvme_subsystem *subsystem;
+	struct lookup_entry lookup_entries[5];
 	struct nvme_namespace_use *uses; /* one for each poll group */
 	unsigned int draining_groups;
 	TAILQ_HEAD(, nvme_viewer) viewers;
@@ -164,6 +168,7 @@ struct nvme_subsystem {
 	/* The owner counts those that it will add once their disks are there. */
 	atomic_uint missing_namespaces;
 	TAILQ_ENTRY(nvme_subsystem) link;
+	struct lookup_entry by_nqn;
 
 	/* Poll groups change these, so everyone needs the lock. */
 	TAILQ_HEAD(, nvme_controller) controllers;
@@ -183,6 +188,10 @@ struct nvme_target {
 	pthread_cond_t drained; /* a queue or a namespace has gone */
 	TAILQ_HEAD(, nvme_subsystem) subsystems;
 	struct nvme_subsystem *discovery; /* also the first in that list */
+	unsigned int subsystem_count; /* including that one */
+	struct lookup subsystems_by_nqn;
+	/* By volume, identifier or ptpl_file. Only the control thread uses it. */
+	struct lookup namespaces;
 	TAILQ_HEAD(, nvme_port) ports;
 	uint32_t last_port_id;
 	uint64_t discovery_generation;
@@ -284,6 +293,10 @@ nvme_namespace_find(struct nvme_subsystem *subsystem, uint32_t id)
 /* The one with the lowest ID above @id, or NULL. */
 struct nvme_namespace *nvme_namespace_after(struct nvme_subsystem *subsystem,
 					    uint32_t id);
+
+/* The namespace that has @volume, or NULL. */
+struct nvme_namespace *nvme_namespace_of(struct nvme_target *target,
+					 const struct volume *volume);
 
 #define nvme_for_each_namespace(ns, subsystem)                               \
 	for (struct nvme_namespace *ns = nvme_namespace_after(subsystem, 0); \

@@ -14,6 +14,7 @@
 #include <stdatomic.h>
 #include <sys/uio.h>
 
+#include "base/lookup.h"
 #include "base/loop.h"
 #include "volume/config.h"
 #include "volume/origin.h"
@@ -167,7 +168,9 @@ struct volume {
 	struct origin origin;
 	struct volume_config config; /* with the block size settled */
 	/* For its owner. */
-	TAILQ_ENTRY(volume) link;
+	TAILQ_ENTRY(volume) link, pool_link;
+	struct lookup_entry lookup_entries[6];
+	bool has_had_members;
 };
 
 /* The layers of a volume on the command line, from the bottom up. */

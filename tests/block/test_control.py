@@ -232,7 +232,7 @@ def test_the_first_format_still_opens(start, tmp_path):
     ("", "not valid JSON"),
     ('{"version": 1, "config": [', "not valid JSON"),
     ("[]", "lacks a version"),
-    ('{"version": 2, "config": []}', "from a later release"),
+    ('{"version": 3, "config": []}', "from a later release"),
     ('{"version": 1, "config": [7]}', "entry 1"),
     ('{"version": 1, "config": [{"method": "bdev_uring_create",'
      ' "params": {"filename": "gone"}}]}', "gone: No such file"),

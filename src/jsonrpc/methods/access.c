@@ -52,15 +52,10 @@ static int get_keys(struct call *call)
 	return 0;
 }
 
-void record_keys(struct json_object *calls, const struct control *control)
+void record_key_file(struct json_object *calls,
+		     const struct nvme_key_file *file)
 {
-	struct nvme_key_file *file;
-
-	TAILQ_FOREACH(file, &control->key_files, link) {
-		if (!control_is_removed(control, file))
-			describe_key_file(
-				add_call(calls, "keyring_file_add_key"), file);
-	}
+	describe_key_file(add_call(calls, "keyring_file_add_key"), file);
 }
 
 int read_keys(struct call *call, struct nvme_host_keys *keys)

@@ -24,7 +24,8 @@ void describe_viewers(struct json_object *entry,
 		      const struct nvme_namespace *ns);
 
 /* Each appends the calls that would make its objects again. */
-void record_keys(struct json_object *calls, const struct control *control);
+void record_key_file(struct json_object *calls,
+		     const struct nvme_key_file *file);
 void record_viewers(struct json_object *calls, const struct control *control,
 		    const struct nvme_subsystem *subsystem,
 		    const struct nvme_namespace *ns);

@@ -188,8 +188,8 @@ static int report_pools(struct call *call, const struct pool_choice *choice,
 			return call->error->code;
 	}
 	call->result = json_object_new_array();
-	TAILQ_FOREACH(pool, &call->control->volumes, link) {
-		if (only ? pool == only : volume_is_pool(pool))
+	TAILQ_FOREACH(pool, &call->control->pools, pool_link) {
+		if (!only || pool == only)
 			report(call->result, pool);
 	}
 	return 0;
@@ -320,7 +320,10 @@ static int rename_member(struct call *call)
 	/* Only the saved state remembers the names in a pool on memory. */
 	if (!volume->starts_empty)
 		return 0;
-	return control_record(call->control, &(struct change){}, call->error);
+	return control_record(call->control,
+			      &(struct change){ volume,
+						.subject = CHANGED_VOLUME },
+			      call->error);
 }
 
 static int delete_member(struct call *call)

@@ -7,6 +7,8 @@
 #include "base/params.h"
 #include "volume/kind.h"
 
+struct vhost_device;
+
 struct call {
 	struct control *control;
 	struct json_object *params;
@@ -54,11 +56,12 @@ int read_endpoint(struct call *call, struct json_object *details,
 /* Appends a call to the list, and returns its empty parameters. */
 struct json_object *add_call(struct json_object *calls, const char *method);
 /* Each appends the calls that would make its objects again. */
-void record_volumes(struct json_object *calls, struct control *control);
+void record_volume(struct json_object *calls, const struct volume *volume);
 void record_ana_states(struct json_object *calls,
 		       const struct nvme_subsystem *subsystem,
 		       const struct nvme_listener *listener);
-void record_vhost(struct json_object *calls, struct control *control);
+void record_device(struct json_object *calls,
+		   const struct vhost_device *device);
 
 /* Each describes something in the parameters that would create it again. */
 void describe_subsystem(struct json_object *params,

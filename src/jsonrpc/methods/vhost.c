@@ -3,27 +3,19 @@
 #include "control/vhost.h"
 #include "jsonrpc/methods/methods.h"
 
-void record_vhost(struct json_object *calls, struct control *control)
+void record_device(struct json_object *calls, const struct vhost_device *device)
 {
-	struct vhost_device *device = NULL;
+	const struct vhost_config *config = &device->config;
+	struct json_object *params =
+		add_call(calls, "vhost_create_blk_controller");
 
-	while ((device = control_next_vhost(control, device))) {
-		const struct vhost_config *config = &device->config;
-		struct json_object *call, *params;
-
-		if (control_is_removed(control, device))
-			continue;
-		call = append_object(calls);
-		put_text(call, "method", "vhost_create_blk_controller");
-		params = put_object(call, "params");
-		put_text(params, "ctrlr", config->name);
-		put_text(params, "dev_name", config->volume->config.name);
-		put_text(params, "socket", config->path);
-		put_flag(params, "readonly", config->read_only);
-		if (strncmp(config->serial, config->volume->config.name,
-			    VHOST_SERIAL_MAX))
-			put_text(params, "serial", config->serial);
-	}
+	put_text(params, "ctrlr", config->name);
+	put_text(params, "dev_name", config->volume->config.name);
+	put_text(params, "socket", config->path);
+	put_flag(params, "readonly", config->read_only);
+	if (strncmp(config->serial, config->volume->config.name,
+		    VHOST_SERIAL_MAX))
+		put_text(params, "serial", config->serial);
 }
 
 static int create_device(struct call *call)

@@ -177,20 +177,13 @@ static void record_limits(struct json_object *calls,
 	describe_limits(params, &config->limits);
 }
 
-void record_volumes(struct json_object *calls, struct control *control)
+void record_volume(struct json_object *calls, const struct volume *volume)
 {
-	struct volume *volume;
+	struct json_object *call = append_object(calls);
 
-	TAILQ_FOREACH(volume, &control->volumes, link) {
-		struct json_object *call;
-
-		if (!control_saves_volume(control, volume))
-			continue;
-		call = append_object(calls);
-		put_text(call, "method",
-			 volume_describe(volume, put_object(call, "params")));
-		record_limits(calls, &volume->config);
-	}
+	put_text(call, "method",
+		 volume_describe(volume, put_object(call, "params")));
+	record_limits(calls, &volume->config);
 }
 
 const struct method volume_methods[] = {

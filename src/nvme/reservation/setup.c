@@ -58,17 +58,14 @@ static bool is_exclusive(struct volume *volume)
 static int check_file_unused(struct nvme_target *target, const char *path,
 			     struct error *error)
 {
-	struct nvme_subsystem *subsystem;
+	struct nvme_namespace *other;
 
-	TAILQ_FOREACH(subsystem, &target->subsystems, link) {
-		nvme_for_each_namespace(other, subsystem) {
-			if (!strcmp(other->config.ptpl_file, path))
-				return fail(
-					error, EEXIST,
-					"namespace %u of %s has that ptpl_file already",
-					other->config.id,
-					subsystem->config.nqn);
-		}
+	LOOKUP_FOREACH(other, &target->namespaces, lookup_text(path)) {
+		if (!strcmp(other->config.ptpl_file, path))
+			return fail(
+				error, EEXIST,
+				"namespace %u of %s has that ptpl_file already",
+				other->config.id, other->subsystem->config.nqn);
 	}
 	return 0;
 }

@@ -37,6 +37,21 @@ int renameat(int from_folder, const char *from, int to_folder, const char *to)
 		syscall(SYS_renameat2, from_folder, from, to_folder, to, 0));
 }
 
+/*
+ * If there is a file "stable", flushes are points too. That file is then given the
+ * length of what was flushed, which is all that a power cut would leave.
+ */
+int fdatasync(int fd)
+{
+	struct stat status;
+
+	if (access("stable", F_OK) || fstat(fd, &status))
+		return syscall(SYS_fdatasync, fd);
+	pass_point();
+	return after(syscall(SYS_fdatasync, fd) ?:
+			     truncate("stable", status.st_size));
+}
+
 int listen(int fd, int backlog)
 {
 	return after(syscall(SYS_listen, fd, backlog));
