@@ -83,6 +83,7 @@ bench-nfs:
 bench-block: programs
 	@tools/install-packages bench
 	@bench/block $(TARGETS)
+	@bench/control
 	@bench/limits
 	@bench/packed
 	@bench/rings
