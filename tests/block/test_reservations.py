@@ -89,6 +89,9 @@ def test_keys_are_checked(target):
     assert a.queue.ok(REPORT, 1, [0, 1], length=4).data == b"\4\0\0\0"
     assert not a.replace(2, 0)  # as Linux unregisters
     assert b.report() == Report(5, 0, False, {"b": 3}, set())
+    # Linux's and SPDK's targets name no dynamic controller either.
+    assert b.queue.ok(REPORT, 1, [31, 1], length=128).data[64:66] == (
+        b"\xff\xff")
 
 
 def test_hosts_are_told_what_they_have_lost(target):

@@ -186,19 +186,7 @@ static enum nvme_status begin_change(struct nvme_request *request,
 	return NVME_PENDING;
 }
 
-static uint16_t controller_of_locked(struct nvme_subsystem *subsystem,
-				     const uuid_t host)
-{
-	struct nvme_controller *controller;
-
-	TAILQ_FOREACH(controller, &subsystem->controllers, link) {
-		if (!controller->ended &&
-		    !memcmp(controller->registrant, host, sizeof(uuid_t)))
-			return controller->id;
-	}
-	return NVME_ANY_CONTROLLER;
-}
-
+/* A host may have any number of dynamic controllers, so none is named, as in Linux and SPDK. */
 static void report_locked(struct nvme_request *request,
 			  const struct nvme_reservations *state)
 {
@@ -216,9 +204,7 @@ static void report_locked(struct nvme_request *request,
 	     i++) {
 		const struct nvme_registrant *host = &state->registrants[i];
 		struct nvme_reported_registrant entry = {
-			.controller_id = controller_of_locked(
-				request->queue->controller->subsystem,
-				host->host),
+			.controller_id = NVME_ANY_CONTROLLER,
 			.holds = reservations_held_by(state, host->host),
 			.key = host->key,
 		};
