@@ -332,6 +332,31 @@ static int build(struct control *control, struct state *state,
 	return result;
 }
 
+static int check_reachable(struct control *control, struct error *error)
+{
+	if (is_managed() || !TAILQ_EMPTY(&control->target->ports) ||
+	    control_next_vhost(control, NULL))
+		return 0;
+	return fail(error, EINVAL,
+		    "nothing to serve: %s has no listener; give %s or --rpc",
+		    settings.config_path ?: settings.state_directory,
+		    settings.config_path ? "it one" : "--listen");
+}
+
+/* These are no mistakes, since a listener can be added by RPC. */
+static void name_unreachable(struct control *control)
+{
+	struct nvme_subsystem *subsystem;
+
+	TAILQ_FOREACH(subsystem, &control->target->subsystems, link) {
+		if (!nvme_is_discovery(subsystem) &&
+		    TAILQ_EMPTY(&subsystem->listeners))
+			log_line(
+				"note: %s has no listener, so no host can reach it",
+				subsystem->config.nqn);
+	}
+}
+
 /* This leaves the saved state alone, since a running target may have it. */
 static int rehearse(struct error *error)
 {
@@ -341,6 +366,11 @@ static int rehearse(struct error *error)
 	if (rehearsal_start(&control, &settings.target, error))
 		return error->code;
 	result = build(&control, NULL, error);
+	if (!result)
+		name_unreachable(&control);
+	/* The saved state may have a listener that was added later. */
+	if (!result && !settings.state_directory)
+		result = check_reachable(&control, error);
 	control_stop(&control);
 	if (!result)
 		puts("No problem was found.");
@@ -350,14 +380,8 @@ static int rehearse(struct error *error)
 static int configure(struct control *control, struct state *state,
 		     struct error *error)
 {
-	if (build(control, state, error))
+	if (build(control, state, error) || check_reachable(control, error))
 		return error->code;
-	if (!is_managed() && TAILQ_EMPTY(&control->target->ports) &&
-	    !control_next_vhost(control, NULL))
-		return fail(
-			error, EINVAL,
-			"nothing to serve: %s has no listener; give --listen or --rpc",
-			settings.config_path ?: settings.state_directory);
 	if (state && state_follow(state, control, error))
 		return error->code;
 	missing_log(control);

@@ -154,6 +154,15 @@ def test_a_check_creates_and_reaches_nothing(write, tmp_path):
     assert "absent: No such file" in problems(tmp_path, "--check")[0]
 
 
+def test_a_check_says_what_no_host_could_reach(write, tmp_path):
+    write(config=[call("nvmf_create_subsystem", nqn=NQN)])
+    note, verdict = problems(tmp_path, "--check")
+    assert f"{NQN} has no listener" in note
+    assert [verdict] == problems(tmp_path) and "nothing to serve" in verdict
+    assert note in slingstone("serve", *CONFIG, "--check", "--rpc=rpc.sock",
+                              cwd=tmp_path).stderr
+
+
 def test_a_check_survives_every_method(write, start, tmp_path):
     names = start().rpc("rpc_get_methods")
     write(config=[call("bdev_null_create", name="a", num_blocks=8), *(
