@@ -107,7 +107,7 @@ static void admit(struct nvme_queue *queue)
 
 	nvme_lock(nvme_target_of(queue));
 	taken = nvme_queue_id_taken_locked(queue->controller, queue->id);
-	queue->unproven = taken;
+	queue->unproven = taken || queue->controller->has_lost_id;
 	nvme_unlock(nvme_target_of(queue));
 	if (taken)
 		nvme_queue_close(queue, "another queue has taken its ID");

@@ -11,10 +11,45 @@ nvme_controller_find_locked(struct nvme_subsystem *subsystem, uint16_t id)
 	struct nvme_controller *controller;
 
 	TAILQ_FOREACH(controller, &subsystem->controllers, link) {
-		if (controller->id == id)
+		if (controller->id == id && !controller->has_lost_id)
 			break;
 	}
 	return controller;
+}
+
+/* It has never been able to run a command, so no write can be waiting behind its ID. */
+static bool is_stranger_locked(struct nvme_controller *controller)
+{
+	return controller->admin && controller->admin->unproven &&
+	       !controller->has_lost_id &&
+	       !nvme_io_queue_count_locked(controller);
+}
+
+/*
+ * Connect gives out an ID before its host has authenticated, so strangers could hold
+ * them all. The oldest gives its ID up, unless one has the newcomer's own address.
+ * A flood of them from one machine then pushes out only its own.
+ */
+static uint16_t take_strangers_id_locked(struct nvme_subsystem *subsystem,
+					 const struct nvme_queue *newcomer)
+{
+	struct nvme_controller *other, *oldest = NULL;
+
+	TAILQ_FOREACH(other, &subsystem->controllers, link) {
+		if (!is_stranger_locked(other))
+			continue;
+		if (!strcmp(other->admin->peer.host, newcomer->peer.host))
+			break;
+		oldest = oldest ?: other;
+	}
+	other = other ?: oldest;
+	if (!other)
+		return 0;
+	other->has_lost_id = true;
+	nvme_controller_end_locked(
+		other,
+		"it has not authenticated, and another host needs its controller ID");
+	return other->id;
 }
 
 /*
@@ -57,7 +92,8 @@ nvme_controller_create_locked(struct nvme_subsystem *subsystem,
 	struct nvme_controller *controller;
 	size_t size = sizeof(*controller) + subsystem->target->group_count *
 						    sizeof(*controller->shares);
-	uint16_t id = choose_id_locked(subsystem);
+	uint16_t id = choose_id_locked(subsystem) ?:
+			      take_strangers_id_locked(subsystem, admin);
 
 	controller = id ? aligned_alloc(CACHE_LINE, size) : NULL;
 	if (!controller)

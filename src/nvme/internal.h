@@ -129,6 +129,7 @@ struct nvme_controller {
 	TAILQ_HEAD(, nvme_queue) queues;
 	struct nvme_queue *admin; /* NULL once that has gone */
 	bool ended, awaited;
+	bool has_lost_id; /* to another controller, before it had authenticated */
 	uint32_t cc;
 	bool ready, failed, shut_down;
 	uint64_t fence;
@@ -292,6 +293,8 @@ void nvme_free_reserves(struct nvme_group *group);
 bool nvme_room_take(struct nvme_target *target,
 		    const struct nvme_transport *transport,
 		    const struct nvme_queue *queue);
+/* Whether a queue that has yet to be admitted holds room that a host was refused. */
+bool nvme_room_is_wanted(struct nvme_queue *queue);
 void nvme_room_return_locked(struct nvme_queue *queue);
 bool nvme_room_for_controller_locked(struct nvme_queue *admin);
 /* Keeps room for up to @wanted I/O queues, and sets granted_queues. */

@@ -14,7 +14,7 @@
 /* Linux opens all of its queues before it connects the first. */
 #define CONNECT_PATIENCE_NS (60 * NS_PER_S)
 /*
- * How long a host may sit on buffers that others need. It is well below the
+ * How long a host may sit on buffers or room that others need. It is well below the
  * time after which those others give up on their I/O.
  */
 #define STALL_PATIENCE_NS (5 * NS_PER_S)
@@ -224,6 +224,11 @@ void nvme_queue_tick(struct nvme_queue *queue, uint64_t now)
 				queue->unproven ?
 					"it did not authenticate in time" :
 					"it did not connect in time");
+		else if (now > queue->waiting_since + STALL_PATIENCE_NS &&
+			 nvme_room_is_wanted(queue))
+			nvme_queue_close(
+				queue,
+				"it has not been admitted, and others need its room");
 		return;
 	}
 	if (queue->heard)

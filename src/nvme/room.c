@@ -79,12 +79,30 @@ bool nvme_room_take(struct nvme_target *target,
 		    is_awaited_locked(target, transport, &queue->peer));
 	target->queue_count += has_room;
 	commit_locked(target, transport, has_room);
+	if (!has_room)
+		target->last_refusal = now_ns();
 	nvme_unlock(target);
 	if (!has_room)
 		log_limited(
 			"refusing %s: there are %u connections already, and any other room is promised (see --max-connections and ulimit -n)",
 			address_format(&queue->peer, peer), open);
 	return has_room;
+}
+
+/* Linux opens all the queues that it was promised before it connects the first. */
+bool nvme_room_is_wanted(struct nvme_queue *queue)
+{
+	struct nvme_target *target = nvme_target_of(queue);
+	bool is_promised;
+
+	if (target->last_refusal < queue->waiting_since)
+		return false;
+	if (queue->controller)
+		return true;
+	nvme_lock(target);
+	is_promised = is_awaited_locked(target, queue->transport, &queue->peer);
+	nvme_unlock(target);
+	return !is_promised;
 }
 
 void nvme_room_return_locked(struct nvme_queue *queue)
@@ -95,7 +113,12 @@ void nvme_room_return_locked(struct nvme_queue *queue)
 
 bool nvme_room_for_controller_locked(struct nvme_queue *admin)
 {
-	return room_locked(nvme_target_of(admin), admin->transport, 100) > 0;
+	struct nvme_target *target = nvme_target_of(admin);
+
+	if (room_locked(target, admin->transport, 100) > 0)
+		return true;
+	target->last_refusal = now_ns();
+	return false;
 }
 
 void nvme_room_update_locked(struct nvme_controller *controller)

@@ -199,6 +199,8 @@ struct nvme_target {
 	unsigned int queue_count, next_group;
 	/* What the open queues and the promised ones take; see room.c. */
 	int64_t committed_queues, committed_descriptors;
+	_Atomic uint64_t
+		last_refusal; /* for lack of room; read without the lock */
 	bool admitting;
 	/* These queues were added before the target began to admit hosts. */
 	TAILQ_HEAD(, nvme_queue) early_queues;

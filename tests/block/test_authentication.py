@@ -1,5 +1,6 @@
 """DH-HMAC-CHAP, and the files that keys come from."""
 
+import contextlib
 import json
 import random
 import socket
@@ -34,7 +35,7 @@ def keyed(serve):
 
 def log_in(port, qid=0, key=KEY, **names):
     queue = challenged(port, qid, **names)
-    Transaction(queue).begin().finish(key)
+    Transaction(queue, nqn=names.get("nqn", NQN)).begin().finish(key)
     if not qid:
         secure.enable(queue)
     return queue
@@ -363,3 +364,38 @@ def test_discovery_needs_no_key(keyed):
     assert queue.connect(nqn=nvme.DISCOVERY).result >> 16 == 0
     secure.enable(queue)
     assert struct.unpack_from("<8xQ", queue.log(0x70, 1024).data) == (1,)
+
+
+def test_strangers_cannot_hold_every_controller_id(target):
+    names = {"nqn": "nqn.few"}
+    target.rpc("nvmf_create_subsystem", **names, min_cntlid=1, max_cntlid=2)
+    target.rpc("keyring_file_add_key", name="key", path="host")
+    target.rpc("nvmf_subsystem_add_host", **names, host=HOST, dhchap_key="key")
+    target.rpc("nvmf_subsystem_add_listener", **names, listen_address={
+        "trtype": "tcp", "traddr": "127.0.0.1", "trsvcid": str(target.port)})
+    strangers = [challenged(target.port, **names) for _ in range(2)]
+    hosts = []
+    for stranger in strangers:
+        hosts.append(log_in(target.port, **names))
+        with pytest.raises((EOFError, ConnectionError)):
+            stranger.receive()
+    assert Queue(target.port).connect(**names).status == 0x181
+    assert not any(map(is_shut_out, hosts))
+
+
+@pytest.mark.long
+def test_strangers_give_up_room_that_a_host_was_refused(serve):
+    def admitted():
+        with contextlib.suppress(EOFError, ConnectionError):
+            return Queue(target.port).connect(host=OTHER).status == 0
+
+    target = serve("mem:1M", more=[
+        "--max-connections=4", f"--allow-host={HOST},{BOTH}",
+        f"--allow-host={OTHER}"])
+    strangers = [challenged(target.port) for _ in range(2)]
+    assert not admitted()
+    for stranger in strangers:
+        with pytest.raises((EOFError, ConnectionError)):
+            stranger.receive()
+    until(lambda: "others need its room" in target.log)
+    until(admitted)
