@@ -42,6 +42,7 @@ endif
 
 if get_option('systemd').allowed()
   subdir('packaging/systemd')
+  subdir('packaging/udev')
 endif
 
 if get_option('tests')

@@ -205,6 +205,7 @@ depmod -a %{kernel_release} || :
 %{_datadir}/bash-completion/completions/slingstone
 %{_mandir}/man[17]/*
 %{systemd_dir}/system/slingstone-target.service
+/usr/lib/udev/rules.d/61-slingstone.rules
 
 %files libs
 %license LICENSE

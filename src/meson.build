@@ -16,6 +16,7 @@ host_sources = files(
   'host/paths.c', 'host/reconnecting.c', 'host/watch.c',
   'host/session/connect.c', 'host/session/fence.c', 'host/session/fence_file.c',
   'host/session/fence_list.c', 'host/session/io.c', 'host/session/session.c',
+  'host/session/team.c', 'host/session/team_leader.c',
   'host/session/unflushed.c', 'host/session/unflushed_check.c',
   'host/tcp/exchange.c', 'host/tcp/socket.c')
 host_flags = []
@@ -105,6 +106,7 @@ everything = declare_dependency(
 
 cli_sources = files(
   'cli/accel.c', 'cli/agent_options.c', 'cli/attach.c', 'cli/attachment.c',
+  'cli/attachment_list.c',
   'cli/copy.c', 'cli/detach.c', 'cli/histogram.c', 'cli/main.c', 'cli/offer.c', 'cli/perf.c', 'cli/perf_job.c',
   'cli/progress.c', 'cli/readiness.c', 'cli/rpc.c', 'cli/serve.c', 'cli/volume.c',
   'cli/allowed_host.c', 'cli/draft.c', 'cli/image_format.c',

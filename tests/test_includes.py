@@ -13,7 +13,7 @@ LAYERS = {
     "proto": "*.h",
     "ring": "fabric.h link.h window.h",
     "accel": "accel.h iaa.h isal.h",
-    "host": "find.h session.h",
+    "host": "data_map.h find.h session.h team.h",
     "volume": "volume.h kind.h notes.h peek.h crypto/crypto.h file/file.h"
               " mem/mem.h remote/remote.h status.h"
               " packed/packed.h packed/format.h",

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,31 +12,43 @@
 #include "base/log.h"
 #include "base/parse.h"
 #include "cli/attachment.h"
+#include "cli/attachment_list.h"
 #include "cli/cli.h"
 #include "frontend/ublk.h"
 
 static const char help[] =
 	"Usage: slingstone attach [OPTION]... URI\n"
+	"       slingstone attach --list [--json]\n"
 	"Makes a namespace a local block device, and prints its name. If it is one\n"
 	"already, this only prints the name. It needs root, and the ublk driver.\n" URI_HELP
 	"Add failover=HOST[:PORT] for each other path to the same subsystem.\n"
 	"\n"
 	"  --patience SECONDS  how long I/O waits for a target that has gone, before\n"
 	"                      it fails (default: 600)\n"
+	"  --queues N          at most this many (default: one for each CPU, up to 64\n"
+	"                      for tcp://, 4 for ofi:// and 1 for bar://)\n"
 	"  --foreground        serve the device from this process, until SIGTERM\n"
+	"  --list              show what is attached\n"
+	"  --json              show it as JSON\n"
+	"  --udev DEVICE       print a device's serial number for udev\n"
 	"\n"
 	"Example:\n"
 	"  mount $(slingstone attach ofi://server/nqn.2026-01.org.example:disk) /mnt\n";
 
 static const struct option options[] = {
 	{ "patience", required_argument, NULL, 'p' },
+	{ "queues", required_argument, NULL, 'q' },
+	{ "list", no_argument, NULL, 'l' },
+	{ "json", no_argument, NULL, 'j' },
+	{ "udev", required_argument, NULL, 'u' },
 	{ "foreground", no_argument, NULL, 'f' },
 	{},
 };
 
-static struct ublk_queue queue = { .patience_s = 600 };
+static struct ublk_device device = { .patience_s = 600 };
 static struct attachment attachment = { .fd = -1 };
-static bool foreground;
+static bool foreground, list, json;
+static const char *udev_device;
 static int lock = -1, parent = -1;
 
 static int announce(struct error *error)
@@ -66,15 +79,15 @@ static void leave_caller(void)
 	dup2(log < 0 ? null : log, STDERR_FILENO);
 	close(null);
 	close(log);
-	log_line("serving %s", queue.uri);
+	log_line("serving %s", device.uri);
 	if (write(parent, "", 1) < 0)
 		log_line("the attach command has gone");
 	close(parent);
 }
 
 /*
- * Writes out the device's page cache while the queue still runs. The queue
- * itself flushes the target when it ends, if there is need.
+ * Writes out the device's page cache while the queues still run. They flush
+ * the target when they end, if there is need.
  */
 static void write_back(void)
 {
@@ -90,8 +103,21 @@ static void write_back(void)
 			    SYNC_FILE_RANGE_WAIT_BEFORE |
 				    SYNC_FILE_RANGE_WRITE |
 				    SYNC_FILE_RANGE_WAIT_AFTER))
-		queue.write_failed = true;
+		device.write_failed = true;
 	close(fd);
+}
+
+static void grow(void)
+{
+	uint64_t bytes = device.bytes;
+	struct error error;
+
+	if (!device.stopping && ublk_resize(attachment.number, bytes, &error))
+		log_line(
+			"the namespace has grown, but %s. That takes Linux 6.16 or later; otherwise detach and attach again",
+			error.text);
+	else
+		log_line("the namespace has %" PRIu64 " bytes", bytes);
 }
 
 static int serve_until_told(const sigset_t *signals, struct error *error)
@@ -102,19 +128,26 @@ static int serve_until_told(const sigset_t *signals, struct error *error)
 
 	if (!result) {
 		leave_caller();
-		sigwait(signals, &received);
+		while (!sigwait(signals, &received) &&
+		       received == UBLK_GROWTH_SIGNAL)
+			grow();
 	}
 	attachment_mark_stopping(&attachment);
-	queue.stopping = true;
+	ublk_wind_down(&device);
 	write_back();
 	ublk_stop(attachment.number, &later);
-	return ublk_queue_join(&queue, result ? &later : error) ?: result;
+	return ublk_join(&device, result ? &later : error) ?: result;
+}
+
+static const struct host_namespace *connected_namespace(void)
+{
+	return session_namespace(team_leader(device.team));
 }
 
 /* Lets later commands find the attachment by its URI, or by any of its paths. */
 static int add_names(const char *uri, struct error *error)
 {
-	const struct host_namespace *ns = session_namespace(queue.session);
+	const struct host_namespace *ns = connected_namespace();
 	char identity[ATTACHMENT_IDENTITY_SIZE];
 
 	for (unsigned int i = 0; i < host_path_count(&ns->path); i++) {
@@ -130,7 +163,8 @@ static int create(const char *uri, const sigset_t *signals, struct error *error)
 	int result;
 
 	attachment.token = now_ns();
-	result = ublk_add(session_info(queue.session), attachment.token, error);
+	result = ublk_add(session_info(team_leader(device.team)),
+			  device.queue_count, attachment.token, error);
 	if (result < 0)
 		return result;
 	attachment.number = result;
@@ -139,12 +173,13 @@ static int create(const char *uri, const sigset_t *signals, struct error *error)
 	 * memory for us, which would deadlock.
 	 */
 	prctl(PR_SET_IO_FLUSHER, 1, 0, 0, 0);
-	result = attachment_create(&attachment, error)			    ?:
-			 add_names(uri, error)				    ?:
-			 ublk_queue_start(&queue, attachment.number, error) ?:
-			 serve_until_told(signals, error);
+	result =
+		attachment_create(&attachment, uri, connected_namespace(), device.queue_count, error) ?:
+			add_names(uri, error)			      ?:
+			ublk_serve(&device, attachment.number, error) ?:
+			serve_until_told(signals, error);
 	/* A record that stays tells detach that writes may have been lost. */
-	if (!queue.write_failed)
+	if (!device.write_failed)
 		attachment_remove(&attachment);
 	ublk_delete(attachment.number, attachment.token, &(struct error){});
 	return result;
@@ -201,19 +236,19 @@ static int attach_here(const char *uri, struct error *error)
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGTERM);
 	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, UBLK_GROWTH_SIGNAL);
 	sigprocmask(SIG_BLOCK, &signals, NULL);
-	queue.uri = uri;
-	if (ublk_queue_connect(&queue, error))
-		return error->code;
+	device.uri = uri;
+	result = ublk_connect(&device, error);
 	/*
 	 * The namespace may be attached under another URI. It must not get a
 	 * second device, since each would cache it.
 	 */
-	if (find_served_by_any_path(session_namespace(queue.session)))
+	if (!result && find_served_by_any_path(connected_namespace()))
 		result = add_names(uri, error) ?: announce(error);
-	else
+	else if (!result)
 		result = create(uri, &signals, error);
-	session_close(queue.session);
+	ublk_disconnect(&device);
 	return result;
 }
 
@@ -257,9 +292,9 @@ static int become_daemon(struct error *error)
 	return 0;
 }
 
-static int attach(char **operands, struct error *error)
+static int attach_uri(const char *text, struct error *error)
 {
-	char *uri = attachment_absolute_uri(operands[0]);
+	char *uri = attachment_absolute_uri(text);
 	int result;
 
 	if (!uri)
@@ -280,12 +315,33 @@ static int attach(char **operands, struct error *error)
 	return result;
 }
 
+static int attach(char **operands, struct error *error)
+{
+	if (!!operands[0] + list + !!udev_device != 1 || (json && !list)) {
+		fail(error, EINVAL,
+		     "give one of URI, --list [--json] and --udev DEVICE");
+		return EXIT_USAGE;
+	}
+	if (list)
+		return attachments_list(json, error);
+	if (udev_device)
+		return attachment_tell_udev(udev_device, error);
+	return attach_uri(operands[0], error);
+}
+
 static int option(int key, const char *value, struct error *error)
 {
 	if (key == 'p')
-		return parse_number(value, 0, UINT32_MAX, &queue.patience_s,
+		return parse_number(value, 0, UINT32_MAX, &device.patience_s,
 				    error);
-	foreground = true;
+	if (key == 'q')
+		return parse_number(value, 1, TEAM_MAX_MEMBERS,
+				    &device.wanted_queues, error);
+	if (key == 'u')
+		return set_once(&udev_device, value, error);
+	foreground |= key == 'f';
+	list |= key == 'l';
+	json |= key == 'j';
 	return 0;
 }
 
@@ -294,7 +350,6 @@ const struct command attach_command = {
 	.summary = "make a namespace a local block device",
 	.help = help,
 	.options = options,
-	.least_operands = 1,
 	.most_operands = 1,
 	.option = option,
 	.run = attach,

@@ -106,24 +106,44 @@ static bool matches(const struct attachment *attachment, const char *name)
 	       json_object_object_get(field(attachment, "names"), name);
 }
 
-bool attachment_find(struct attachment *found, const char *name)
+void attachments_visit(bool (*visit)(struct attachment *attachment,
+				     void *context),
+		       void *context)
 {
-	struct attachment candidate;
+	struct attachment each;
 	glob_t paths = {};
+	bool more = true;
 
-	*found = (struct attachment){ .fd = -1 };
 	glob(RECORD_PREFIX "*.json", 0, NULL, &paths);
-	for (size_t i = 0; i < paths.gl_pathc && !found->served; i++) {
-		if (!load(&candidate, paths.gl_pathv[i]))
-			continue;
-		if (matches(&candidate, name)) {
-			attachment_close(found);
-			*found = candidate;
-		} else {
-			attachment_close(&candidate);
-		}
+	for (size_t i = 0; more && i < paths.gl_pathc; i++) {
+		if (load(&each, paths.gl_pathv[i]))
+			more = visit(&each, context);
+		attachment_close(&each);
 	}
 	globfree(&paths);
+}
+
+struct search {
+	struct attachment *found;
+	const char *name;
+};
+
+static bool take_if_named(struct attachment *candidate, void *context)
+{
+	const struct search *search = context;
+
+	if (matches(candidate, search->name)) {
+		attachment_close(search->found);
+		*search->found = *candidate;
+		*candidate = (struct attachment){ .fd = -1 };
+	}
+	return !search->found->served;
+}
+
+bool attachment_find(struct attachment *found, const char *name)
+{
+	*found = (struct attachment){ .fd = -1 };
+	attachments_visit(take_if_named, &(struct search){ found, name });
 	return found->fd >= 0;
 }
 
@@ -133,7 +153,9 @@ static char *path_of(const struct attachment *attachment, char path[64])
 	return path;
 }
 
-int attachment_create(struct attachment *attachment, struct error *error)
+int attachment_create(struct attachment *attachment, const char *uri,
+		      const struct host_namespace *ns, unsigned int queue_count,
+		      struct error *error)
 {
 	char path[64];
 
@@ -144,6 +166,10 @@ int attachment_create(struct attachment *attachment, struct error *error)
 	attachment->record = json_object_new_object();
 	put_number(attachment->record, "number", attachment->number);
 	put_number(attachment->record, "server", getpid());
+	put_text(attachment->record, "uri", uri);
+	put_number(attachment->record, "queues", queue_count);
+	if (!ns->has_no_identity)
+		put_uuid(attachment->record, "serial", ns->first_identity);
 	put_object(attachment->record, "names");
 	return 0;
 }

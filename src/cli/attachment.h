@@ -42,11 +42,17 @@ int attachments_lock(struct error *error);
  * several match, one that is served comes first.
  */
 bool attachment_find(struct attachment *found, const char *name);
+/* Lends each record to @visit, until that returns false. It needs no lock. */
+void attachments_visit(bool (*visit)(struct attachment *attachment,
+				     void *context),
+		       void *context);
 /*
  * Creates the record and keeps it locked, which shows that this process serves
  * it.
  */
-int attachment_create(struct attachment *attachment, struct error *error);
+int attachment_create(struct attachment *attachment, const char *uri,
+		      const struct host_namespace *ns, unsigned int queue_count,
+		      struct error *error);
 int attachment_add_name(struct attachment *attachment, const char *name,
 			struct error *error);
 void attachment_mark_stopping(struct attachment *attachment);

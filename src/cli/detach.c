@@ -106,7 +106,10 @@ static int detach_named(const char *name, struct error *error)
 
 static int detach(char **operands, struct error *error)
 {
-	char *name = attachment_absolute_uri(operands[0]);
+	/* A device may be named by a link, such as the one for its serial number. */
+	char *name =
+		(*operands[0] == '/' ? realpath(operands[0], NULL) : NULL) ?:
+			attachment_absolute_uri(operands[0]);
 	int result = name ? detach_named(name, error) : fail_memory(error);
 
 	free(name);

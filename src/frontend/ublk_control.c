@@ -15,6 +15,10 @@
 /* Deleting waits for whoever still has the device open. */
 #define DELETE_PATIENCE_S 2
 
+/* These came with Linux 6.16. Older kernels pass over the flag. */
+#define FLAG_UPDATE_SIZE (1ull << 10)
+#define COMMAND_UPDATE_SIZE 0x15
+
 #define READING(number) UBLK_ENCODED(_IOC_READ, number, ublksrv_ctrl_cmd)
 #define WRITING(number) \
 	UBLK_ENCODED(_IOC_READ | _IOC_WRITE, number, ublksrv_ctrl_cmd)
@@ -122,15 +126,16 @@ static struct ublk_params describe(const struct slingstone_info *info)
 	return params;
 }
 
-int ublk_add(const struct slingstone_info *info, uint64_t token,
-	     struct error *error)
+int ublk_add(const struct slingstone_info *info, unsigned int queue_count,
+	     uint64_t token, struct error *error)
 {
 	struct ublk_params params = describe(info);
 	struct ublksrv_ctrl_dev_info device = {
-		.nr_hw_queues = 1,
+		.nr_hw_queues = queue_count,
 		.queue_depth = UBLK_DEPTH,
 		.max_io_buf_bytes = UBLK_MAX_TRANSFER,
 		.dev_id = ANY_DEVICE,
+		.flags = FLAG_UPDATE_SIZE,
 		.ublksrv_flags = token,
 	};
 
@@ -147,6 +152,25 @@ int ublk_add(const struct slingstone_info *info, uint64_t token,
 		return device.dev_id;
 	ublk_delete(device.dev_id, token, &(struct error){});
 	return error->code;
+}
+
+int ublk_get_cpus(unsigned int number, unsigned int queue, cpu_set_t *cpus,
+		  struct error *error)
+{
+	CPU_ZERO(cpus);
+	return control(
+		READING(UBLK_CMD_GET_QUEUE_AFFINITY),
+		(struct ublksrv_ctrl_cmd){
+			number, 0, sizeof(*cpus), (uintptr_t)cpus, { queue } },
+		"examine", error);
+}
+
+int ublk_resize(unsigned int number, uint64_t bytes, struct error *error)
+{
+	return control(WRITING(COMMAND_UPDATE_SIZE),
+		       (struct ublksrv_ctrl_cmd){
+			       number, .data[0] = bytes >> SECTOR_SHIFT },
+		       "enlarge", error);
 }
 
 int ublk_start(unsigned int number, struct error *error)

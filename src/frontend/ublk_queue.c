@@ -1,29 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
- * Serving a ublk device's requests. A tag and its buffer are the kernel's while
- * our fetch command for it is outstanding. They are the session's from the arrival
+ * Serving one ublk queue's requests. A tag and its buffer are the kernel's while
+ * our fetch command for it is outstanding. They are the team's from the arrival
  * of a request until its callback, which commits the result and fetches again.
  */
 #include <errno.h>
-#include <fcntl.h>
-#include <signal.h>
 #include <stdio.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/log.h"
-#include "base/pool.h"
 #include "frontend/ublk.h"
 
 #define SECTOR_SHIFT 9
-#define BUFFERS_SIZE (UBLK_DEPTH * UBLK_MAX_TRANSFER)
-#define DESCRIPTORS_SIZE                                     \
-	roundup(UBLK_DEPTH * sizeof(struct ublksrv_io_desc), \
-		(size_t)getpagesize())
-#define PATIENCE_WHEN_STOPPING_S 5
-#define SILENCE_MS 60000
-#define RETRY_MS 250
 #define POLL_SLICE_NS (100 * NS_PER_US)
+/* A completion's user data is a tag, or one of these. */
+#define FIRST_WATCH UBLK_DEPTH
+#define UNWATCHED (FIRST_WATCH + UBLK_WATCHES)
+#define UNFINISHED 1
 
 static unsigned int tag_of(const struct ublk_io *io)
 {
@@ -40,21 +32,23 @@ static char *buffer_of(const struct ublk_io *io)
 	return io->queue->buffers + tag_of(io) * UBLK_MAX_TRANSFER;
 }
 
-/* The ring has an entry for every tag, so there is always one to be had. */
+/* The ring has an entry for every tag and poll, so there is always one to be had. */
 static void hand_back(struct ublk_io *io, unsigned int operation, int result)
 {
 	struct io_uring_sqe *sqe = io_uring_get_sqe(&io->queue->ring);
 	struct ublksrv_io_cmd command = {
+		.q_id = io->queue->index,
 		.tag = tag_of(io),
 		.result = result,
 		.addr = (uintptr_t)buffer_of(io),
 	};
 
-	io_uring_prep_rw(IORING_OP_URING_CMD, sqe, io->queue->fd, NULL, 0, 0);
+	io_uring_prep_rw(IORING_OP_URING_CMD, sqe, io->queue->device->fd, NULL,
+			 0, 0);
 	sqe->cmd_op =
 		UBLK_ENCODED(_IOC_READ | _IOC_WRITE, operation, ublksrv_io_cmd);
 	memcpy(sqe->cmd, &command, sizeof(command));
-	io_uring_sqe_set_data(sqe, io);
+	sqe->user_data = tag_of(io);
 }
 
 static void commit(void *context, int result)
@@ -68,11 +62,11 @@ static void commit(void *context, int result)
 		queue->flushed_writes =
 			MAX(queue->flushed_writes, io->writes_before);
 	else if (operation != UBLK_IO_OP_READ && !result)
-		queue->writes += !(request->op_flags & UBLK_IO_F_FUA);
+		queue->device->writes += !(request->op_flags & UBLK_IO_F_FUA);
 	else if ((operation == UBLK_IO_OP_WRITE ||
 		  operation == UBLK_IO_OP_WRITE_ZEROES) &&
-		 result != -EOPNOTSUPP && queue->stopping)
-		queue->write_failed = true;
+		 result != -EOPNOTSUPP && queue->device->stopping)
+		queue->device->write_failed = true;
 	if (!result &&
 	    (operation == UBLK_IO_OP_READ || operation == UBLK_IO_OP_WRITE))
 		result = request->nr_sectors << SECTOR_SHIFT;
@@ -99,10 +93,10 @@ static int action_of(const struct ublksrv_io_desc *request)
 	}
 }
 
-/* The session has room for every tag. */
 static void start(struct ublk_io *io)
 {
 	const struct ublksrv_io_desc *asked = request_of(io);
+	struct ublk_queue *queue = io->queue;
 	int action = action_of(asked);
 	const struct session_request request = {
 		.action = action,
@@ -114,103 +108,115 @@ static void start(struct ublk_io *io)
 		.context = io,
 	};
 
-	io->writes_before = io->queue->writes;
+	if (action == SESSION_FLUSH)
+		io->writes_before = queue->device->writes;
 	if (action < 0)
 		commit(io, action);
 	else
-		session_submit(io->queue->session, &request);
+		team_submit(queue->device->team, queue->index, tag_of(io),
+			    &request);
+}
+
+static void watch(struct ublk_queue *queue, enum ublk_watch which,
+		  struct pollfd wanted, short event)
+{
+	struct io_uring_sqe *sqe;
+
+	if (wanted.fd < 0 || !(wanted.events & event) || queue->is_armed[which])
+		return;
+	sqe = io_uring_get_sqe(&queue->ring);
+	io_uring_prep_poll_add(sqe, wanted.fd, event);
+	sqe->user_data = FIRST_WATCH + which;
+	queue->is_armed[which] = true;
+}
+
+/* Each poll then completes, which ends the next wait, and is armed anew after that. */
+void ublk_queue_unwatch(struct ublk_queue *queue)
+{
+	for (int which = UBLK_INPUT; which < UBLK_WATCHES; which++) {
+		struct io_uring_sqe *sqe;
+
+		if (!queue->is_armed[which])
+			continue;
+		sqe = io_uring_get_sqe(&queue->ring);
+		io_uring_prep_poll_remove(sqe, FIRST_WATCH + which);
+		sqe->user_data = UNWATCHED;
+	}
+	io_uring_submit(&queue->ring);
+}
+
+/* One system call commits the results, and sleeps until there is more to do. */
+static void submit_and_wait(struct ublk_queue *queue,
+			    const struct team_wait *wait)
+{
+	uint64_t now = wait->wake == UINT64_MAX ? 0 : now_ns();
+	struct __kernel_timespec left = { (wait->wake - now) / NS_PER_S,
+					  (wait->wake - now) % NS_PER_S };
+	struct io_uring_cqe *cqe;
+
+	watch(queue, UBLK_NEWS, wait->news, POLLIN);
+	watch(queue, UBLK_INPUT, wait->io, POLLIN);
+	watch(queue, UBLK_ROOM, wait->io, POLLOUT);
+	watch(queue, UBLK_ADMIN, wait->admin, POLLIN);
+	if (wait->must_spin || wait->wake <= now)
+		io_uring_submit(&queue->ring);
+	else if (wait->wake == UINT64_MAX)
+		io_uring_submit_and_wait(&queue->ring, 1);
+	else
+		io_uring_submit_and_wait_timeout(&queue->ring, &cqe, 1, &left,
+						 NULL);
+}
+
+static void take_completion(struct ublk_queue *queue,
+			    const struct io_uring_cqe *cqe)
+{
+	struct ublk_device *device = queue->device;
+	uint64_t what = cqe->user_data;
+
+	if (what >= UNWATCHED)
+		return;
+	if (what >= FIRST_WATCH) {
+		queue->is_armed[what - FIRST_WATCH] = false;
+		queue->admin_is_ready |= what - FIRST_WATCH == UBLK_ADMIN;
+	} else if (cqe->res == UBLK_IO_RES_OK) {
+		start(&queue->ios[what]);
+	} else if (++queue->aborted == UBLK_DEPTH && !--device->serving) {
+		/* The device may have been stopped from outside. */
+		ublk_wind_down(device);
+	}
 }
 
 /* Spins for a while, and stops as soon as the kernel has something for us. */
-static void poll_target(struct ublk_queue *queue)
+static void spin(struct ublk_queue *queue)
 {
-	struct session *session = queue->session;
+	struct team *team = queue->device->team;
 	uint64_t end = now_ns() + POLL_SLICE_NS;
 
-	while (session_connection(session) && now_ns() < end) {
-		if (session_poll(session, 0) || !session_outstanding(session) ||
+	do {
+		if (team_poll(team, queue->index, 0, false) ||
 		    io_uring_cq_ready(&queue->ring))
 			return;
-	}
-	session_poll(session, session_connection(session) ? 1 : RETRY_MS);
+	} while (now_ns() < end);
+	team_poll(team, queue->index, 1, false);
 }
 
-/* If this fails, each request registers its own buffer. */
-static int register_buffers(void *context, struct slingstone_device *connection)
+static void turn(struct ublk_queue *queue)
 {
-	struct ublk_queue *queue = context;
-
-	if (queue->buffers && connection)
-		slingstone_register(connection, queue->buffers, BUFFERS_SIZE,
-				    SLINGSTONE_HOST_MEMORY, 0);
-	return 0;
-}
-
-static uint64_t deadline(void *context, uint64_t since)
-{
-	const struct ublk_queue *queue = context;
-	uint64_t patience_s = queue->patience_s;
-
-	if (queue->stopping)
-		patience_s = MIN(patience_s, PATIENCE_WHEN_STOPPING_S);
-	return since + patience_s * NS_PER_S;
-}
-
-static void log_event(void *context, enum session_event event,
-		      const struct error *why)
-{
-	struct ublk_queue *queue = context;
-
-	if (event == SESSION_WRITES_LOST) {
-		log_line(
-			"the target has lost writes that were not flushed; writes and flushes fail until the namespace is attached again");
-		return;
-	}
-	if (event == SESSION_DISCONNECTED)
-		log_line("lost the target: %s", why->text);
-	else if (event == SESSION_CONNECTED && queue->has_lost_target)
-		log_line("reconnected");
-	else if (why && why->code != queue->last_failure)
-		log_line("cannot reconnect yet: %s", why->text);
-	queue->has_lost_target = event != SESSION_CONNECTED;
-	queue->last_failure = event == SESSION_ATTEMPT_FAILED ? why->code : 0;
-}
-
-int ublk_queue_connect(struct ublk_queue *queue, struct error *error)
-{
-	const struct session_settings settings = {
-		.depth = UBLK_DEPTH,
-		.silence_ms = SILENCE_MS,
-		.retry_ms = RETRY_MS,
-		.deadline = deadline,
-		.report = log_event,
-		.prepare = register_buffers,
-		.context = queue,
-	};
-
-	queue->session = session_open(queue->uri, &settings, error);
-	return queue->session ? 0 : error->code;
-}
-
-static void take_requests(struct ublk_queue *queue)
-{
-	bool idle = !session_outstanding(queue->session);
-	struct __kernel_timespec second = { .tv_sec = 1 };
+	struct team *team = queue->device->team;
 	struct io_uring_cqe *cqe;
+	struct team_wait wait;
 
-	/* Unflushed writes must be flushed in time, even if no request comes. */
-	if (idle && session_has_unflushed(queue->session))
-		io_uring_submit_and_wait_timeout(&queue->ring, &cqe, 1, &second,
-						 NULL);
-	else
-		io_uring_submit_and_wait(&queue->ring, idle);
+	team_awaits(team, queue->index, &wait);
+	submit_and_wait(queue, &wait);
+	queue->admin_is_ready = false;
 	while (!io_uring_peek_cqe(&queue->ring, &cqe)) {
-		if (cqe->res == UBLK_IO_RES_OK)
-			start(io_uring_cqe_get_data(cqe));
-		else
-			queue->aborted++;
+		take_completion(queue, cqe);
 		io_uring_cqe_seen(&queue->ring, cqe);
 	}
+	if (wait.must_spin)
+		spin(queue);
+	else
+		team_poll(team, queue->index, 0, queue->admin_is_ready);
 }
 
 static void store_result(void *context, int result)
@@ -218,91 +224,54 @@ static void store_result(void *context, int result)
 	*(int *)context = result;
 }
 
-/* Flushes the writes that the kernel was never asked to flush. */
+/* Flushes the writes that the kernel was never asked to flush. No tag is in use. */
 static int flush_at_last(struct ublk_queue *queue)
 {
-	int result = -EIO;
+	struct ublk_device *device = queue->device;
+	int result = UNFINISHED;
 	const struct session_request flush = { SESSION_FLUSH,
 					       .done = store_result,
 					       .context = &result };
+	uint64_t flushed = 0;
 
-	session_submit(queue->session, &flush);
-	while (session_outstanding(queue->session))
-		session_poll(queue->session, -1);
+	for (unsigned int i = 0; i < device->queue_count; i++)
+		flushed = MAX(flushed, device->queues[i].flushed_writes);
+	if (flushed == device->writes)
+		return 0;
+	team_submit(device->team, queue->index, 0, &flush);
+	while (result == UNFINISHED)
+		turn(queue);
 	return result;
 }
 
-static void *serve(void *argument)
+static void lead(struct ublk_queue *queue)
+{
+	struct ublk_device *device = queue->device;
+
+	while (device->serving)
+		turn(queue);
+	if (flush_at_last(queue))
+		device->write_failed = true;
+	device->finished = true;
+	team_wake(device->team);
+	kill(getpid(), SIGTERM);
+}
+
+void *ublk_queue_run(void *argument)
 {
 	struct ublk_queue *queue = argument;
+	char name[16];
 
+	snprintf(name, sizeof(name), "ublk-%u", queue->index);
+	pthread_setname_np(pthread_self(), name);
 	/* The thread that fetches first is the only one that the driver takes. */
 	for (unsigned int i = 0; i < UBLK_DEPTH; i++) {
 		queue->ios[i].queue = queue;
 		hand_back(&queue->ios[i], UBLK_IO_FETCH_REQ, 0);
 	}
-	while (queue->aborted < UBLK_DEPTH) {
-		take_requests(queue);
-		if (session_outstanding(queue->session) ||
-		    session_has_unflushed(queue->session))
-			poll_target(queue);
-	}
-	/* The device may have been stopped from outside. */
-	queue->stopping = true;
-	if (queue->writes != queue->flushed_writes && flush_at_last(queue))
-		queue->write_failed = true;
-	kill(getpid(), SIGTERM);
+	if (!queue->index)
+		lead(queue);
+	while (!queue->device->finished)
+		turn(queue);
 	return NULL;
-}
-
-static void release(struct ublk_queue *queue)
-{
-	/* The connection goes first, because it has the buffers registered. */
-	session_close(queue->session);
-	queue->session = NULL;
-	if (queue->ring.sq.sqes)
-		io_uring_queue_exit(&queue->ring);
-	if (queue->descriptors != MAP_FAILED)
-		munmap((void *)queue->descriptors, DESCRIPTORS_SIZE);
-	pages_unmap(queue->buffers, BUFFERS_SIZE);
-	close(queue->fd);
-}
-
-static int set_up(struct ublk_queue *queue, struct error *error)
-{
-	queue->descriptors = mmap(NULL, DESCRIPTORS_SIZE, PROT_READ,
-				  MAP_SHARED | MAP_POPULATE, queue->fd,
-				  UBLKSRV_CMD_BUF_OFFSET);
-	queue->buffers = pages_map(BUFFERS_SIZE);
-	if (queue->descriptors == MAP_FAILED || !queue->buffers)
-		return fail_errno(error, "cannot map the ublk queue");
-	register_buffers(queue, session_connection(queue->session));
-	errno = -io_uring_queue_init(UBLK_DEPTH, &queue->ring, 0) ?:
-			pthread_create(&queue->thread, NULL, serve, queue);
-	return errno ? fail_errno(error, "cannot serve the ublk queue") : 0;
-}
-
-int ublk_queue_start(struct ublk_queue *queue, unsigned int number,
-		     struct error *error)
-{
-	char path[32];
-
-	snprintf(path, sizeof(path), "/dev/ublkc%u", number);
-	queue->fd = open(path, O_RDWR | O_CLOEXEC);
-	if (queue->fd < 0)
-		return fail_errno(error, "cannot open %s", path);
-	if (!set_up(queue, error))
-		return 0;
-	release(queue);
-	return error->code;
-}
-
-int ublk_queue_join(struct ublk_queue *queue, struct error *error)
-{
-	pthread_join(queue->thread, NULL);
-	release(queue);
-	if (queue->write_failed)
-		return fail(error, EIO,
-			    "the last writes could not be stored and flushed");
-	return 0;
 }

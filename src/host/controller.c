@@ -258,17 +258,52 @@ int host_enable(struct slingstone_device *device)
 	return 0;
 }
 
-int host_start_io(struct slingstone_device *device)
+static int connect_io(struct slingstone_device *device, uint16_t queue_id)
 {
-	const struct nvme_command one_queue = { NVME_SET_FEATURES,
-						.dw10 = NVME_FEATURE_QUEUES };
 	struct nvme_completion connected = {};
 
-	if (host_call(&device->admin, one_queue, NULL, 0, NULL) ||
-	    send_connect(device, &device->io, 1, &connected))
+	if (send_connect(device, &device->io, queue_id, &connected))
 		return device->error.code;
 	device->io.capsule_data = device->capsule_data;
 	return 0;
+}
+
+int host_start_io(struct slingstone_device *device)
+{
+	uint32_t more = device->config.more_queues;
+	/* Submission and completion queues are counted apart, and each from 0. */
+	const struct nvme_command ask = { NVME_SET_FEATURES,
+					  .dw10 = NVME_FEATURE_QUEUES,
+					  .dw11 = more << 16 | more };
+	struct nvme_completion granted;
+
+	if (host_call(&device->admin, ask, NULL, 0, &granted))
+		return device->error.code;
+	more = MIN(more, (uint16_t)granted.result);
+	device->more_queues = MIN(more, (uint16_t)(granted.result >> 16));
+	return connect_io(device, 1);
+}
+
+struct slingstone_device *host_add_queue(const struct slingstone_device *first,
+					 uint16_t queue_id)
+{
+	struct slingstone_device *device = calloc(1, sizeof(*device));
+
+	if (!device)
+		return NULL;
+	device->config = first->config;
+	device->info = first->info;
+	uuid_copy(device->run, first->run);
+	device->controller_id = first->controller_id;
+	device->optional_commands = first->optional_commands;
+	device->capsule_data = first->capsule_data;
+	if (connect_io(device, queue_id)) {
+		slingstone_close(device);
+		return NULL;
+	}
+	/* That hook is for the thread of the first. */
+	device->config.interrupted = NULL;
+	return device;
 }
 
 static int bring_up(struct slingstone_device *device, struct error *error)

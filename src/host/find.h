@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
  * Finding a namespace by its identity, since its number may pass to another disk.
- * This header and session.h are all that the other folders may include from here.
+ * This header, data_map.h, session.h and team.h are all that the other folders may include from here.
  */
 #ifndef HOST_FIND_H
 #define HOST_FIND_H

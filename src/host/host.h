@@ -43,6 +43,7 @@ struct host_config {
 	enum psk_form psk_form; /* to try first */
 	struct fabric_options fabric;
 	unsigned int depth, timeout_ms, patience_ms;
+	unsigned int more_queues; /* to ask for; see host_add_queue() */
 	/* For a user that calls host_keep_alive(). */
 	unsigned int keep_alive_ms;
 	/* Optional. While we wait on TCP, it is asked whether to give up. */
@@ -133,6 +134,7 @@ struct slingstone_device {
 	uuid_t run; /* from a Slingstone target, and otherwise zeroes */
 	bool has_cache; /* which a power loss would empty */
 	uint16_t controller_id, optional_commands;
+	uint16_t more_queues; /* that the target has granted */
 	uint32_t optional_events, capsule_data;
 	bool keeping_alive; /* that command is in flight */
 	bool changed; /* the target has announced a change of namespaces or paths */
@@ -182,6 +184,12 @@ int host_list_namespaces(struct slingstone_device *device, uint32_t after,
 /* Fills in the device's info. 0 stands for the first namespace. */
 int host_choose_namespace(struct slingstone_device *device, uint32_t id);
 int host_start_io(struct slingstone_device *device);
+/*
+ * Connects another I/O queue of @first's controller, numbered from 2, as a device
+ * that has no admin queue. It shares nothing, so another thread may use it.
+ */
+struct slingstone_device *host_add_queue(const struct slingstone_device *first,
+					 uint16_t queue_id);
 
 enum host_controller_state {
 	HOST_CONTROLLER_GONE,
@@ -204,6 +212,8 @@ int host_parse_takeover(struct host_config *config, const char *text,
 /* watch.c: for a user that polls the admin queue as well. */
 int host_watch_namespaces(struct slingstone_device *device);
 void host_keep_alive(struct slingstone_device *device);
+/* For a transport without events. It waits for the answer, and may set @changed. */
+void host_ask_for_changes(struct slingstone_device *device);
 /*
  * These are for a user that polls only the I/O queue. The second breaks that queue
  * if another disk has taken the namespace's number.

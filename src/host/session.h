@@ -71,6 +71,12 @@ struct session_settings {
 		       const struct error *why);
 	/* Optional. Registers memory with each new connection, or refuses it. */
 	int (*prepare)(void *context, struct slingstone_device *connection);
+	/*
+	 * These two are for a team, whose controller has other I/O queues. The hook
+	 * closes those, and returns whether they left a write unanswered.
+	 */
+	unsigned int more_queues;
+	bool (*disconnecting)(void *context);
 	void *context;
 	/*
 	 * Optional. With this, a fence holds up every such session on the same

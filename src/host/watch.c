@@ -73,18 +73,35 @@ int host_guard_namespace(struct slingstone_device *device)
 }
 
 /* Reading the log also lets the target announce the next change. */
-static int read_changes(struct slingstone_device *device, bool *ours)
+static int read_log(struct slingstone_device *device, uint32_t *ids,
+		    uint16_t count)
 {
 	const struct nvme_command command = {
 		NVME_GET_LOG_PAGE,
 		.nsid = NVME_ALL_NAMESPACES,
 		.log = { .id = NVME_LOG_CHANGED_NAMESPACES,
-			 .more_dwords_low = HOST_LIST_LENGTH - 1 },
+			 .more_dwords_low = count - 1 },
 	};
+
+	return host_call(&device->admin, command, ids, count * sizeof(*ids),
+			 NULL);
+}
+
+/* Identify would show growth too, but it lets I/O through to a replaced disk. */
+void host_ask_for_changes(struct slingstone_device *device)
+{
+	uint32_t first;
+
+	if (!read_log(device, &first, 1) && first)
+		device->changed = true;
+}
+
+static int read_changes(struct slingstone_device *device, bool *ours)
+{
 	uint32_t ids[HOST_LIST_LENGTH];
 
 	device->changed = false;
-	if (host_call(&device->admin, command, ids, sizeof(ids), NULL) ||
+	if (read_log(device, ids, HOST_LIST_LENGTH) ||
 	    !post(device, NVME_EVENT_REQUEST, announced))
 		return device->error.code;
 	for (size_t i = 0; i < HOST_LIST_LENGTH; i++)

@@ -18,6 +18,7 @@ executable('limits', 'limits.c', dependencies: everything)
 executable('library_user', 'library_user.c', dependencies: everything)
 executable('replaced_user', 'replaced_user.c', dependencies: everything)
 executable('patient_user', 'patient_user.c', dependencies: everything)
+executable('team_user', 'team_user.c', dependencies: everything)
 executable('ring_user', 'ring_user.c', dependencies: everything)
 shared_module('crash_points', 'models/crash_points.c')
 shared_module('strict_fabric', 'models/strict_fabric.c',

@@ -1,5 +1,6 @@
 """The rings in the lab: ublk devices, verbs on Soft-RoCE, and a PCI BAR."""
 
+import json
 import shutil
 
 import pytest
@@ -177,6 +178,12 @@ def test_attach_and_detach_can_be_repeated(ublk):
         blockdev --getss --getro --getsize64 /dev/ublkb0 /dev/ublkb1
         """).split() == [*["/dev/ublkb0"] * 4, "/dev/ublkb1",
                          "512", "0", "8388608", "4096", "1", "4194304"]
+    listed = json.loads(slingstone(client, "attach --list --json"))
+    assert [(each["device"], each["state"], each["size_bytes"], each["queues"])
+            for each in listed] == [("/dev/ublkb0", "served", 8 << 20, 2),
+                                    ("/dev/ublkb1", "served", 4 << 20, 2)]
+    assert (listed[0]["serial"], listed[0]["uri"]) == (memory[-36:], OFI)
+    assert client("ls /sys/block/ublkb1/mq").split() == ["0", "1"]
     client(f"""
         head -c 1M /dev/urandom >/run/data
         dd if=/run/data of=/dev/ublkb0 bs=1M oflag=direct,dsync status=none
@@ -205,6 +212,7 @@ def test_attach_and_detach_can_be_repeated(ublk):
         slingstone(client, f"attach {tcp}")
         client("pkill -KILL -f '^/share/slingstone attach'")
         client.until("test ! -b /dev/ublkb0")
+        client.until("/share/slingstone attach --list | grep 'ublkb0 *dead'")
         assert "may be lost" in slingstone(client, f"{command} {tcp}", fails)
     assert "is not attached" in slingstone(client, f"detach {tcp}")
 
@@ -244,8 +252,10 @@ def test_a_target_that_stays_away_or_comes_back_changed(ublk):
                          ids=["ofi", "tcp"])
 def test_no_flush_succeeds_over_writes_that_the_target_lost(ublk, uri):
     pair, client = ublk, ublk.client
-    write = ("dd if=/dev/urandom of=/dev/ublkb0 bs=4k seek=1 count=1"
-             " oflag=direct")
+    # The write and the flush go through different queues.
+    write = ("taskset -c 1 dd if=/dev/urandom of=/dev/ublkb0 bs=4k seek=1"
+             " count=1 oflag=direct")
+    sync = "taskset -c 0 sync /dev/ublkb0"
     read = "dd if=/dev/ublkb0 of=/dev/null bs=4k count=1 iflag=direct"
 
     def serve():
@@ -257,7 +267,7 @@ def test_no_flush_succeeds_over_writes_that_the_target_lost(ublk, uri):
     client(write)
     pair.stop("KILL")
     serve()
-    client("sync /dev/ublkb0")
+    client(sync)
 
     # A power loss leaves the file as it was at the last flush.
     pair.server("cp /export/cached /export/stable")
@@ -265,10 +275,20 @@ def test_no_flush_succeeds_over_writes_that_the_target_lost(ublk, uri):
     pair.stop("KILL")
     pair.server("dd if=/export/stable of=/export/cached conv=notrunc")
     serve()
-    for command in ["sync /dev/ublkb0"] * 2 + [write, f"{read} skip=1"]:
+    for command in [sync, sync, write, f"{read} skip=1"]:
         assert "Input/output error" in client(f"! {command} 2>&1")
     client(read)
     assert "may be lost" in slingstone(client, f"detach {uri}", fails=True)
+
+
+@pytest.mark.long
+def test_attach_says_when_the_kernel_cannot_grow_a_device(ublk):
+    ublk.serve_volumes("mem:1M")
+    slingstone(ublk.client, f"attach --queues 1 {OFI}")
+    assert ublk.client("ls /sys/block/ublkb0/mq").split() == ["0"]
+    ublk.rpc("bdev_resize", name="mem0", new_size=2)
+    ublk.client.until("grep 'Linux 6.16' /run/slingstone/ublkb0.log")
+    assert not slingstone(ublk.client, f"detach {OFI}")
 
 
 @pytest.mark.long

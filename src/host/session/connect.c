@@ -28,7 +28,7 @@ static int start_io(struct session *session, struct slingstone_device *device,
 		    struct error *error)
 {
 	const struct session_settings *settings = &session->settings;
-	bool had_lost = session->unflushed.lost;
+	bool had_lost = session->unflushed->lost;
 
 	if (host_start_io(device) ||
 	    (settings->prepare &&
@@ -36,9 +36,9 @@ static int start_io(struct session *session, struct slingstone_device *device,
 		*error = device->error;
 		return error->code;
 	}
-	if (unflushed_resume(&session->unflushed, device, error))
+	if (unflushed_resume(session->unflushed, device, error))
 		return error->code;
-	if (session->unflushed.lost && !had_lost)
+	if (session->unflushed->lost && !had_lost)
 		report(session, SESSION_WRITES_LOST, NULL);
 	return 0;
 }
@@ -116,6 +116,9 @@ void session_disconnect(struct session *session)
 {
 	/* A window has no network in which a write could be delayed. */
 	bool has_network = session->model.transport != &host_bar;
+	const struct session_settings *settings = &session->settings;
+	bool unanswered = settings->disconnecting &&
+			  settings->disconnecting(settings->context);
 
 	/* Closing fails the commands in flight, which would replace the reason. */
 	session->absence = session->lost;
@@ -126,8 +129,8 @@ void session_disconnect(struct session *session)
 		session->wanted.current_path =
 			(session->wanted.current_path + 1) %
 			host_path_count(&session->wanted.path);
-	fence_leave(&session->fences,
-		    session_take_back(session) && has_network);
+	unanswered |= session_take_back(session);
+	fence_leave(&session->fences, unanswered && has_network);
 	session->next_attempt = now_ns() + first_delay_ms(session) * NS_PER_MS;
 	if (!session->down_since && session_wants_connection(session))
 		session->down_since = now_ns();

@@ -7,13 +7,14 @@
 #include "host/session/fence.h"
 #include "host/session/unflushed.h"
 
-/* It is always in one of the session's three lists. */
+/* A session's own is always in one of its three lists. */
 struct session_op {
 	struct session_request request;
 	struct session *session;
 	uint64_t progress; /* bytes that this connection has been given */
 	unsigned int parts; /* commands that it has not answered */
 	int result;
+	bool is_lent; /* by a team, which has it back with the callback */
 	STAILQ_ENTRY(session_op) link;
 };
 
@@ -35,7 +36,8 @@ struct session {
 	unsigned int retry_ms;
 	struct error absence; /* why there is no connection */
 
-	struct unflushed unflushed;
+	struct unflushed *unflushed; /* its own, or that of its team's leader */
+	struct unflushed own_unflushed;
 	struct fence_holder fences;
 
 	struct session_op_list free, waiting, sent; /* oldest first */
@@ -53,6 +55,7 @@ static inline uint64_t session_deadline(const struct session *session,
 }
 
 /* session.c */
+void session_enqueue(struct session *session, struct session_op *op);
 /* Adds the queues that it waits on to @queues, and returns when to wake anyway. */
 uint64_t session_awaits(struct session *session,
 			struct host_queue *queues[HOST_QUEUES]);
@@ -70,6 +73,8 @@ void session_disconnect(struct session *session);
 /* io.c */
 /* Moves I/O on the connection. Returns false once that must be closed. */
 bool session_turn(struct session *session, int timeout_ms);
+/* Takes what the target has announced on the admin queue, without waiting. */
+void session_look(struct session *session);
 /* When session_turn() is due, if no socket has become ready by then. */
 uint64_t session_turn_at(const struct session *session);
 /* After the connection is closed. Returns whether a change went unanswered. */

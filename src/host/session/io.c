@@ -31,7 +31,8 @@ static void call_back(struct session_op *op, int result)
 {
 	struct session *session = op->session;
 
-	STAILQ_INSERT_HEAD(&session->free, op, link);
+	if (!op->is_lent)
+		STAILQ_INSERT_HEAD(&session->free, op, link);
 	session->outstanding--;
 	session->callbacks++;
 	op->request.done(op->request.context, result);
@@ -98,7 +99,7 @@ static void note_change(const struct session_op *op, bool succeeded)
 		change.kind = request->action == SESSION_WRITE ? CHANGE_DATA :
 								 CHANGE_ZEROES;
 	if (changes_blocks(op))
-		unflushed_note(&op->session->unflushed, change, request->data);
+		unflushed_note(op->session->unflushed, change, request->data);
 }
 
 static void finish_if_whole(struct session_op *op)
@@ -163,7 +164,7 @@ static int send_part(struct slingstone_device *device, struct session_op *op,
 
 static bool meets_loss(const struct session_op *op)
 {
-	const struct unflushed *unflushed = &op->session->unflushed;
+	const struct unflushed *unflushed = op->session->unflushed;
 
 	if (op->request.action != SESSION_READ)
 		return unflushed->lost;
@@ -188,7 +189,7 @@ static bool send_next(struct session *session, struct session_op *op)
 	if (op->request.action == SESSION_DISCARD &&
 	    !(device->optional_commands & NVME_ONCS_DATASET))
 		return false;
-	result = flush ? unflushed_flush(&session->unflushed, device, part_done,
+	result = flush ? unflushed_flush(session->unflushed, device, part_done,
 					 op) :
 			 send_part(device, op, &length);
 	op->result = op->result ?: result;
@@ -202,7 +203,7 @@ static bool may_send_next(struct session *session)
 	struct session_op *op = first_waiting(session);
 
 	return op &&
-	       !(unflushed_is_full(&session->unflushed) && changes_blocks(op));
+	       !(unflushed_is_full(session->unflushed) && changes_blocks(op));
 }
 
 /* The count is bounded, because a callback may submit its request again. */
@@ -217,7 +218,7 @@ static void send_waiting(struct session *session)
 	 * We reconnect after a change. Flushing first spares the reading back,
 	 * which is misled by what other hosts have written meanwhile.
 	 */
-	unflushed_tend(&session->unflushed, device,
+	unflushed_tend(session->unflushed, device,
 		       device->changed &&
 			       (uuid_is_null(device->run) ||
 				session->wanted.path.failover.count));
@@ -291,6 +292,14 @@ uint64_t session_turn_at(const struct session *session)
 		   MIN(sent_overdue_at(session), stall_check_at(session, now)));
 }
 
+void session_look(struct session *session)
+{
+	/* The request for events is not overdue, however long it waits. */
+	if (!session->settings.supervised)
+		session->device->admin.silent_since = 0;
+	poll_queue(session, &session->device->admin, 0);
+}
+
 /* Only over TCP does the admin queue have commands that stay in flight. */
 static void tend_admin(struct session *session, uint64_t now)
 {
@@ -306,10 +315,7 @@ static void tend_admin(struct session *session, uint64_t now)
 		return;
 	/* A supervisor's session_wait() tells us when there is news. */
 	session->look_at = supervised ? UINT64_MAX : now + HOST_LOOK_EVERY_NS;
-	/* The request for events is not overdue, however long it waits. */
-	if (!supervised)
-		device->admin.silent_since = 0;
-	poll_queue(session, &device->admin, 0);
+	session_look(session);
 }
 
 static void enforce_deadlines(struct session *session, uint64_t now)

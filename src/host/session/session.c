@@ -33,10 +33,12 @@ struct session *session_create(const struct host_namespace *wanted,
 	}
 	session->settings = *settings;
 	session->wanted = *wanted;
+	session->unflushed = &session->own_unflushed;
 	session->may_write = !wanted->read_only;
 	session->model = (struct host_config){
 		.transport = &host_tcp,
 		.depth = settings->depth,
+		.more_queues = settings->more_queues,
 		.timeout_ms = settings->silence_ms,
 		.keep_alive_ms = settings->supervised ? KEEP_ALIVE_MS : 0,
 		.interrupted = settings->interrupted ? is_interrupted : NULL,
@@ -84,7 +86,7 @@ void session_close(struct session *session)
 		session_disconnect(session);
 	session_cancel_waiting(session);
 	fence_holder_destroy(&session->fences);
-	unflushed_destroy(&session->unflushed);
+	unflushed_destroy(&session->own_unflushed);
 	free(session);
 }
 
@@ -115,7 +117,7 @@ unsigned int session_outstanding(const struct session *session)
 
 bool session_has_unflushed(const struct session *session)
 {
-	return unflushed_is_pending(&session->unflushed);
+	return unflushed_is_pending(session->unflushed);
 }
 
 void session_set_paths(struct session *session, const struct host_path *path)
@@ -156,6 +158,14 @@ bool session_uses_memory(const struct session *session, const void *base,
 	       list_uses_memory(&session->sent, base, length);
 }
 
+void session_enqueue(struct session *session, struct session_op *op)
+{
+	op->session = session;
+	STAILQ_INSERT_TAIL(&session->waiting, op, link);
+	session->outstanding++;
+	session->has_new = true;
+}
+
 int session_submit(struct session *session,
 		   const struct session_request *request)
 {
@@ -164,10 +174,8 @@ int session_submit(struct session *session,
 	if (!op)
 		return -EAGAIN;
 	STAILQ_REMOVE_HEAD(&session->free, link);
-	*op = (struct session_op){ *request, session };
-	STAILQ_INSERT_TAIL(&session->waiting, op, link);
-	session->outstanding++;
-	session->has_new = true;
+	*op = (struct session_op){ *request };
+	session_enqueue(session, op);
 	return 0;
 }
 

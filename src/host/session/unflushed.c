@@ -12,6 +12,8 @@
 /* Linux writes its own cache back at this age, so such a flush costs little. */
 #define OLDEST_NS (30 * NS_PER_S)
 #define LEAST_ROOM 1024
+/* A longer write gets several records. */
+#define MOST_CHECKSUMS 2048
 
 struct flush {
 	struct unflushed *unflushed;
@@ -20,6 +22,18 @@ struct flush {
 	slingstone_callback *done; /* NULL for one of our own */
 	void *context;
 };
+
+static void lock(const struct unflushed *unflushed)
+{
+	if (unflushed->lock)
+		pthread_mutex_lock(unflushed->lock);
+}
+
+static void unlock(const struct unflushed *unflushed)
+{
+	if (unflushed->lock)
+		pthread_mutex_unlock(unflushed->lock);
+}
 
 uint32_t unflushed_checksum(const char *block, uint32_t size)
 {
@@ -61,32 +75,57 @@ static uint64_t blocks_to_check(const struct unflushed *unflushed,
 		       change->length / unflushed->block_size;
 }
 
-void unflushed_note(struct unflushed *unflushed, struct change_record change,
-		    const char *data)
+static void add_locked(struct unflushed *unflushed,
+		       const struct change_record *change,
+		       const uint32_t *checksums, size_t count)
 {
-	uint64_t blocks = blocks_to_check(unflushed, &change);
-	uint32_t size = unflushed->block_size;
+	uint64_t blocks = blocks_to_check(unflushed, change);
 
 	/* An unchecked change only matters for the older ones that it hides. */
-	if (!unflushed->has_cache || unflushed->lost ||
-	    (!blocks && !unflushed->change_count))
+	if (!blocks && !unflushed->change_count)
 		return;
-	if (!make_room(unflushed, change.kind == CHANGE_DATA ? blocks : 0)) {
+	if (!make_room(unflushed, count)) {
 		unflushed->incomplete = true;
 		return;
 	}
 	if (!unflushed->change_count)
 		unflushed->since = now_ns();
-	unflushed->changes[unflushed->change_count++] = change;
+	unflushed->changes[unflushed->change_count++] = *change;
 	unflushed->blocks += blocks;
-	for (uint64_t i = 0; change.kind == CHANGE_DATA && i < blocks; i++)
-		unflushed->checksums[unflushed->checksum_count++] =
-			unflushed_checksum(data + i * size, size);
+	memcpy(unflushed->checksums + unflushed->checksum_count, checksums,
+	       count * sizeof(*checksums));
+	unflushed->checksum_count += count;
 }
 
-static void forget_up_to(struct unflushed *unflushed, uint64_t end)
+/* The checksums are the costly part, and are made outside the lock. */
+void unflushed_note(struct unflushed *unflushed, struct change_record change,
+		    const char *data)
+{
+	uint64_t end = change.offset + change.length;
+	uint32_t checksums[MOST_CHECKSUMS], size = unflushed->block_size;
+
+	if (!unflushed->has_cache || unflushed->lost)
+		return;
+	for (; change.offset < end; change.offset += change.length) {
+		size_t count = 0;
+
+		if (change.kind == CHANGE_DATA) {
+			count = MIN((end - change.offset) / size,
+				    MOST_CHECKSUMS);
+			change.length = count * size;
+		}
+		for (size_t i = 0; i < count; i++, data += size)
+			checksums[i] = unflushed_checksum(data, size);
+		lock(unflushed);
+		add_locked(unflushed, &change, checksums, count);
+		unlock(unflushed);
+	}
+}
+
+static void forget_locked(struct unflushed *unflushed, uint64_t end)
 {
 	size_t changes = end - unflushed->forgotten, checksums = 0;
+	uint64_t all_blocks = 0;
 
 	if (end <= unflushed->forgotten)
 		return;
@@ -94,9 +133,10 @@ static void forget_up_to(struct unflushed *unflushed, uint64_t end)
 		const struct change_record *change = &unflushed->changes[i];
 		uint64_t blocks = blocks_to_check(unflushed, change);
 
-		unflushed->blocks -= blocks;
+		all_blocks += blocks;
 		checksums += change->kind == CHANGE_DATA ? blocks : 0;
 	}
+	unflushed->blocks -= all_blocks;
 	unflushed->forgotten = end;
 	unflushed->since = now_ns();
 	unflushed->change_count -= changes;
@@ -113,14 +153,15 @@ static void own_flush_done(const struct flush *flush, int result)
 	struct unflushed *unflushed = flush->unflushed;
 	struct host_queue *queue = &flush->device->io;
 
-	unflushed->flushing = false;
-	if (result && host_failure_may_pass(queue)) {
-		if (!queue->broken.code)
-			queue->broken = flush->device->error;
-		return;
+	if (!result || !host_failure_may_pass(queue)) {
+		lock(unflushed);
+		unflushed->failure = unflushed->failure ?: result;
+		forget_locked(unflushed, flush->covers);
+		unlock(unflushed);
+	} else if (!queue->broken.code) {
+		queue->broken = flush->device->error;
 	}
-	unflushed->failure = unflushed->failure ?: result;
-	forget_up_to(unflushed, flush->covers);
+	unflushed->flushing = false;
 }
 
 static void flush_done(void *context, int result)
@@ -134,9 +175,11 @@ static void flush_done(void *context, int result)
 		return;
 	}
 	if (!result) {
-		forget_up_to(unflushed, flush.covers);
+		lock(unflushed);
+		forget_locked(unflushed, flush.covers);
 		result = unflushed->failure;
 		unflushed->failure = 0;
+		unlock(unflushed);
 	}
 	flush.done(flush.context, result);
 }
@@ -153,9 +196,11 @@ int unflushed_flush(struct unflushed *unflushed,
 	flush = malloc(sizeof(*flush));
 	if (!flush)
 		return fail_memory(&device->error);
+	lock(unflushed);
 	*flush = (struct flush){ unflushed, device,
 				 unflushed->forgotten + unflushed->change_count,
 				 done, context };
+	unlock(unflushed);
 	result = slingstone_flush(device, flush_done, flush);
 	if (result)
 		free(flush);
@@ -179,10 +224,12 @@ void unflushed_tend(struct unflushed *unflushed,
 {
 	if (!unflushed_is_pending(unflushed) || unflushed->flushing)
 		return;
-	if (hurry || exceeds(unflushed, 2) ||
-	    now_ns() >= unflushed->since + OLDEST_NS)
-		unflushed->flushing =
-			!unflushed_flush(unflushed, device, NULL, NULL);
+	if (!hurry && !exceeds(unflushed, 2) &&
+	    now_ns() < unflushed->since + OLDEST_NS)
+		return;
+	if (!atomic_exchange(&unflushed->flushing, true) &&
+	    unflushed_flush(unflushed, device, NULL, NULL))
+		unflushed->flushing = false;
 }
 
 void unflushed_destroy(struct unflushed *unflushed)

@@ -8,10 +8,13 @@
  * Sending the writes again would need a copy of their data, and could undo what
  * has since been written through another path.
  *
- * All of this is for the thread that polls the device. It starts out zeroed.
+ * It starts out zeroed. The threads of a team share one, and give it a lock. They
+ * may then call anything at once, except that unflushed_resume() runs alone.
  */
 #ifndef HOST_UNFLUSHED_H
 #define HOST_UNFLUSHED_H
+
+#include <pthread.h>
 
 #include "host/host.h"
 
@@ -28,19 +31,23 @@ struct change_record {
 };
 
 struct unflushed {
+	/* Optional. It covers the records and @failure. What is atomic is read without. */
+	pthread_mutex_t *lock;
 	/* Oldest first. Each block of a CHANGE_DATA has the next checksum. */
 	struct change_record *changes;
 	uint32_t *checksums;
-	size_t change_count, change_room, checksum_count, checksum_room;
+	atomic_size_t change_count;
+	size_t change_room, checksum_count, checksum_room;
 	uint64_t forgotten; /* the number of changes before the first */
-	uint64_t blocks; /* that would have to be read back */
-	uint64_t since; /* when the oldest was made, or a little later */
+	_Atomic uint64_t blocks; /* that would have to be read back */
+	_Atomic uint64_t
+		since; /* when the oldest was made, or a little later */
 	uint32_t block_size;
 	bool has_cache; /* the target has, so records are needed */
 	bool incomplete; /* there was no memory for one of the records */
 	uuid_t run; /* of the namespace that is known to have these writes */
 
-	bool flushing; /* a flush of our own is in flight */
+	atomic_bool flushing; /* a flush of our own is in flight */
 	int failure; /* of such a flush, for the next caller's to report */
 	bool lost;
 	void *lost_extents; /* a tree, as of tsearch() */
