@@ -83,7 +83,9 @@ bench-nfs:
 bench-block: programs
 	@tools/install-packages bench
 	@bench/block $(TARGETS)
+	@bench/attach
 	@bench/control
+	@bench/copy
 	@bench/limits
 	@bench/packed
 	@bench/rings

@@ -114,6 +114,8 @@ typedef void slingstone_callback(void *context, int result);
 
 /* A flag: the data is on stable storage when the callback runs. */
 #define SLINGSTONE_DURABLE 1u
+/* A hint for writing zeroes: the blocks need not keep their storage. */
+#define SLINGSTONE_DEALLOCATE 2u
 
 /*
  * These queue an operation, which the next poll sends. Offsets and lengths are

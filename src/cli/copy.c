@@ -1,9 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/*
- * Copying between a file and a target. The file is read or written in order,
- * so it may be a pipe; a ring of chunks keeps the target busy meanwhile. Another
- * namespace can take the place of the file that is read.
- */
+/* Copying between files and namespaces. The two ends are in copy/. */
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -16,20 +12,18 @@
 #include "base/files.h"
 #include "base/parse.h"
 #include "cli/cli.h"
+#include "cli/copy/ends.h"
 #include "cli/draft.h"
 #include "cli/image_format.h"
-#include "cli/namespace_reader.h"
 #include "cli/progress.h"
-
-#define CHUNKS 8
-#define CHUNK_SIZE (512 * KIB)
 
 static const char help[] =
 	"Usage: slingstone copy [OPTION]... SOURCE DESTINATION\n"
 	"Copies a file or a namespace to the start of a namespace, or a namespace to a\n"
 	"file, and flushes. The file may be a device, or - for standard input or\n"
 	"output. To copy a snapshot, make it with slingstone volume snapshot --export.\n"
-	"A file is replaced only once its copy is whole.\n" URI_HELP "\n"
+	"Zeroes become holes. A file is replaced only once its copy is whole.\n" URI_HELP
+	"\n"
 	"  --size SIZE  copy no more than this\n"
 	"  --raw        upload even a qcow2, VMDK or other such image, byte for byte\n"
 	"  --quiet      show no progress\n"
@@ -47,18 +41,13 @@ static const struct option options[] = {
 static uint64_t size_limit = UINT64_MAX;
 static bool quiet, raw;
 
-struct chunk {
-	struct copy *copy;
-	char *data;
-	size_t length; /* of the file's bytes */
-	bool busy;
-};
-
 struct copy {
-	struct slingstone_device *device;
-	const struct slingstone_info *info;
-	struct namespace_reader *source; /* in place of the file, or NULL */
-	const char *path;
+	/* The namespace that is read and the one that is written, or NULL. */
+	struct slingstone_device *from, *to;
+	/* Closing a device calls back into these, so they last as long. */
+	struct namespace_reader reader;
+	struct namespace_writer writer;
+	const char *path; /* of the file, or else the URI that is read */
 	int fd;
 	/*
 	 * Set if the file may block for long. No operation is then left in
@@ -66,138 +55,17 @@ struct copy {
 	 */
 	bool stream;
 	bool fixed_size;
-	struct chunk chunks[CHUNKS];
-	unsigned int chunk_count;
-	size_t chunk_size;
 	struct progress progress;
 	struct error *error; /* the first failure */
 };
-
-static int device_failed(struct copy *copy, int result)
-{
-	if (result < 0 && !copy->error->code)
-		fail(copy->error, -result, "%s",
-		     slingstone_error(copy->device));
-	return copy->error->code;
-}
-
-static void chunk_done(void *context, int result)
-{
-	struct chunk *chunk = context;
-
-	chunk->busy = false;
-	device_failed(chunk->copy, result);
-}
-
-/* Records whether the library accepted the chunk's operation. */
-static int started(struct chunk *chunk, int result)
-{
-	chunk->busy = !result;
-	return device_failed(chunk->copy, result);
-}
-
-static int await(struct chunk *chunk)
-{
-	while (chunk->busy)
-		slingstone_poll(chunk->copy->device, -1);
-	return chunk->copy->error->code;
-}
-
-static int await_all(struct copy *copy)
-{
-	for (unsigned int i = 0; i < copy->chunk_count; i++)
-		await(&copy->chunks[i]);
-	return copy->error->code;
-}
-
-static struct chunk *chunk_at(struct copy *copy, uint64_t offset)
-{
-	return &copy->chunks[offset / copy->chunk_size % copy->chunk_count];
-}
-
-/* Returns less than @length only at the end of the file. */
-static ssize_t read_fully(struct copy *copy, char *data, size_t length)
-{
-	size_t filled = 0;
-	ssize_t got = 1;
-
-	if (copy->source)
-		return namespace_read(copy->source, data, length, copy->error);
-	if (copy->stream && await_all(copy))
-		return copy->error->code;
-	while (filled < length && got) {
-		got = TEMP_FAILURE_RETRY(
-			read(copy->fd, data + filled, length - filled));
-		if (got < 0)
-			return fail_errno(copy->error, "cannot read %s",
-					  copy->path);
-		filled += got;
-	}
-	return filled;
-}
-
-static int write_fully(struct copy *copy, const char *data, size_t length)
-{
-	if (copy->stream && await_all(copy))
-		return copy->error->code;
-	while (length) {
-		ssize_t put = TEMP_FAILURE_RETRY(write(copy->fd, data, length));
-
-		if (put <= 0)
-			return fail_errno(copy->error, "cannot write %s",
-					  copy->path);
-		data += put;
-		length -= put;
-	}
-	return 0;
-}
-
-/* The rest of the file's last block keeps what the namespace has there. */
-static int complete_block(struct copy *copy, struct chunk *chunk,
-			  uint64_t offset)
-{
-	uint32_t block = copy->info->block_size, used = chunk->length % block;
-	struct chunk old = { copy, malloc(block) };
-
-	if (!old.data)
-		return fail_memory(copy->error);
-	if (!await_all(copy) &&
-	    !started(&old, slingstone_read(copy->device, old.data,
-					   offset + chunk->length - used, block,
-					   chunk_done, &old)) &&
-	    !await(&old))
-		memcpy(chunk->data + chunk->length, old.data + used,
-		       block - used);
-	free(old.data);
-	return copy->error->code;
-}
 
 static int too_large(struct copy *copy)
 {
 	return fail(copy->error, ENOSPC,
 		    "%s is larger than the namespace's %" PRIu64 " bytes; %s",
-		    copy->path, copy->info->bytes,
+		    copy->path, slingstone_get_info(copy->to)->bytes,
 		    copy->progress.done ? "the namespace is overwritten" :
 					  "nothing was written");
-}
-
-static int upload_chunk(struct copy *copy, struct chunk *chunk, uint64_t offset)
-{
-	uint32_t block = copy->info->block_size;
-
-	if (!offset && !raw && !copy->source &&
-	    image_check_raw(copy->path, chunk->data, chunk->length,
-			    copy->error))
-		return copy->error->code;
-	if (offset + chunk->length > copy->info->bytes)
-		return too_large(copy);
-	if ((chunk->length % block && complete_block(copy, chunk, offset)) ||
-	    started(chunk, slingstone_write(copy->device, chunk->data, offset,
-					    roundup(chunk->length, block), 0,
-					    chunk_done, chunk)))
-		return copy->error->code;
-	progress_add(&copy->progress, chunk->length);
-	return device_failed(copy, slingstone_poll(copy->device, 0));
 }
 
 /* The bytes from here to the end, or 0 if that cannot be known. */
@@ -209,68 +77,79 @@ static uint64_t file_size(int fd)
 	return here >= 0 && end > here ? end - here : 0;
 }
 
-static int upload(struct copy *copy)
+static int read_from_namespace(struct copy *copy, char *room,
+			       struct piece *piece)
 {
-	uint64_t size = copy->source ? copy->source->info->bytes :
-				       file_size(copy->fd);
-	uint64_t total = MIN(size, size_limit), offset = 0;
-	struct chunk *chunk;
-	ssize_t length;
-
-	if (total > copy->info->bytes)
-		return too_large(copy);
-	progress_start(&copy->progress, total, quiet);
-	do {
-		chunk = chunk_at(copy, offset);
-		if (await(chunk))
-			return copy->error->code;
-		length = read_fully(copy, chunk->data,
-				    MIN(copy->chunk_size, size_limit - offset));
-		chunk->length = length;
-		if (length < 0 || (length && upload_chunk(copy, chunk, offset)))
-			return copy->error->code;
-		offset += length;
-	} while (chunk->length == copy->chunk_size);
-	if (await_all(copy) ||
-	    started(chunk, slingstone_flush(copy->device, chunk_done, chunk)))
+	if (namespace_read(&copy->reader, piece))
 		return copy->error->code;
-	return await(chunk);
+	if (piece->data)
+		piece->data = memcpy(room, piece->data, piece->length);
+	return 0;
 }
 
-static int request_chunk(struct copy *copy, uint64_t offset)
+static int read_from_file(struct copy *copy, struct file_reader *file,
+			  char *room, struct piece *piece)
 {
-	struct chunk *chunk = chunk_at(copy, offset);
+	struct namespace_writer *writer = &copy->writer;
 
-	chunk->length = MIN(copy->chunk_size, copy->progress.total - offset);
-	return started(chunk, slingstone_read(copy->device, chunk->data, offset,
-					      roundup(chunk->length,
-						      copy->info->block_size),
-					      chunk_done, chunk));
+	if ((copy->stream && chunks_await(&writer->chunks)) ||
+	    file_read(file, (struct piece){ room, writer->chunks.size },
+		      writer->unit, piece))
+		return copy->error->code;
+	if (writer->offset || raw || !piece->data)
+		return 0;
+	return image_check_raw(copy->path, piece->data, piece->length,
+			       copy->error);
+}
+
+static int upload(struct copy *copy)
+{
+	struct namespace_writer *writer = &copy->writer;
+	uint64_t room = writer->chunks.info->bytes;
+	uint64_t total = copy->from ? copy->reader.total :
+				      MIN(file_size(copy->fd), size_limit);
+	struct file_reader file;
+	struct piece piece;
+
+	if (total > room)
+		return too_large(copy);
+	file_reader_init(&file, copy->fd, copy->path, size_limit, copy->error);
+	progress_start(&copy->progress, total, quiet);
+	for (;;) {
+		char *buffer = namespace_buffer(writer);
+
+		if (!buffer ||
+		    (copy->from ? read_from_namespace(copy, buffer, &piece) :
+				  read_from_file(copy, &file, buffer, &piece)))
+			return copy->error->code;
+		if (!piece.length)
+			return namespace_flush(writer);
+		if (piece.length > room - writer->offset)
+			return too_large(copy);
+		if (namespace_write(writer, piece))
+			return copy->error->code;
+		progress_add(&copy->progress, piece.length);
+	}
 }
 
 static int download(struct copy *copy)
 {
-	uint64_t total = MIN(copy->info->bytes, size_limit), requested = 0;
-	size_t window = copy->chunk_count * copy->chunk_size;
+	struct namespace_reader *reader = &copy->reader;
+	struct file_writer file;
+	struct piece piece;
 
-	if (copy->fixed_size && file_size(copy->fd) < total)
+	if (copy->fixed_size && file_size(copy->fd) < reader->total)
 		return fail(copy->error, ENOSPC,
 			    "%s is smaller than the namespace", copy->path);
-	progress_start(&copy->progress, total, quiet);
-	for (uint64_t offset = 0; offset < total; offset += copy->chunk_size) {
-		struct chunk *chunk = chunk_at(copy, offset);
-
-		for (; requested < MIN(total, offset + window);
-		     requested += copy->chunk_size) {
-			if (request_chunk(copy, requested))
-				return copy->error->code;
-		}
-		if (await(chunk) ||
-		    write_fully(copy, chunk->data, chunk->length))
-			return copy->error->code;
-		progress_add(&copy->progress, chunk->length);
+	file_writer_init(&file, copy->fd, copy->path, copy->error);
+	progress_start(&copy->progress, reader->total, quiet);
+	while (!namespace_read(reader, &piece) && piece.length) {
+		if ((copy->stream && chunks_await(&reader->chunks)) ||
+		    file_write(&file, piece))
+			break;
+		progress_add(&copy->progress, piece.length);
 	}
-	return 0;
+	return copy->error->code ?: file_finish(&file);
 }
 
 static int download_in_place(struct copy *copy)
@@ -319,68 +198,72 @@ static int open_file(struct copy *copy, bool inward)
 	return 0;
 }
 
-static int run_copy(struct copy *copy, bool inward)
+static int copy_to_file(struct copy *copy)
 {
-	char *memory;
-
-	copy->info = slingstone_get_info(copy->device);
-	copy->chunk_count = MIN(CHUNKS, copy->info->depth);
-	copy->chunk_size = MIN(CHUNK_SIZE, copy->info->max_transfer);
-	if (!inward && copy->info->read_only)
-		return fail(copy->error, EROFS, "the namespace is read-only");
-	memory = slingstone_allocate(copy->device,
-				     copy->chunk_count * copy->chunk_size);
-	if (!memory)
-		return device_failed(copy, -ENOMEM);
-	for (unsigned int i = 0; i < copy->chunk_count; i++)
-		copy->chunks[i] =
-			(struct chunk){ copy, memory + i * copy->chunk_size };
-	if (inward && strcmp(copy->path, "-") && draft_is_possible(copy->path))
-		return download_and_replace(copy);
-	if (!copy->source && open_file(copy, inward))
+	if (namespace_reader_init(&copy->reader, copy->from, size_limit,
+				  CHUNK_SIZE, copy->error))
 		return copy->error->code;
-	return inward ? download_in_place(copy) : upload(copy);
+	if (strcmp(copy->path, "-") && draft_is_possible(copy->path))
+		return download_and_replace(copy);
+	return open_file(copy, true) ?: download_in_place(copy);
 }
 
-static int copy_namespace(struct copy *copy)
+/* A piece that is smaller than a block of the destination would pass for the last. */
+static int prepare_source(struct copy *copy)
 {
-	const uint8_t *uuid = slingstone_get_info(copy->device)->uuid;
-	struct namespace_reader source;
+	const struct slingstone_info *from = slingstone_get_info(copy->from);
+	const struct slingstone_info *to = slingstone_get_info(copy->to);
 
-	if (namespace_open(&source, copy->path, copy->error))
+	if (!is_zero((const char *)to->uuid, sizeof(to->uuid)) &&
+	    !memcmp(to->uuid, from->uuid, sizeof(to->uuid)))
+		return fail(copy->error, EINVAL,
+			    "the two are the same namespace");
+	if (from->max_transfer < to->block_size ||
+	    to->max_transfer < from->block_size)
+		return fail(
+			copy->error, EOPNOTSUPP,
+			"one namespace's blocks are larger than the other's transfers");
+	return namespace_reader_init(&copy->reader, copy->from, size_limit,
+				     copy->writer.chunks.size, copy->error);
+}
+
+static int copy_to_namespace(struct copy *copy)
+{
+	if (namespace_writer_init(&copy->writer, copy->to, copy->error) ||
+	    (copy->from ? prepare_source(copy) : open_file(copy, false)))
 		return copy->error->code;
-	copy->source = &source;
-	if (!is_zero((const char *)uuid, sizeof(source.info->uuid)) &&
-	    !memcmp(uuid, source.info->uuid, sizeof(source.info->uuid)))
-		fail(copy->error, EINVAL, "the two are the same namespace");
-	else
-		run_copy(copy, false);
-	copy->source = NULL;
-	namespace_close(&source);
-	return copy->error->code;
+	return upload(copy);
+}
+
+static int open_if_uri(const char *name, struct slingstone_device **device,
+		       struct error *error)
+{
+	if (strstr(name, "://"))
+		error->code = slingstone_open(name, NULL, device, error->text);
+	return error->code;
 }
 
 static int copy_data(char **operands, struct error *error)
 {
-	bool from_target = strstr(operands[0], "://");
-	bool outward = strstr(operands[1], "://");
-	struct copy copy = { .path = operands[!outward], .error = error };
+	struct copy copy = { .fd = -1, .error = error };
 
-	if (!from_target && !outward) {
-		fail(error, EINVAL,
-		     "at least one of the two must be like tcp://HOST:PORT/NQN");
-		return EXIT_USAGE;
+	error->code = 0;
+	if (!open_if_uri(operands[1], &copy.to, error) &&
+	    !open_if_uri(operands[0], &copy.from, error)) {
+		if (!copy.from && !copy.to) {
+			fail(error, EINVAL,
+			     "at least one of the two must be like tcp://HOST:PORT/NQN");
+			return EXIT_USAGE;
+		}
+		copy.path = operands[!copy.to];
+		if (copy.to)
+			copy_to_namespace(&copy);
+		else
+			copy_to_file(&copy);
+		progress_end(&copy.progress, !error->code);
 	}
-	error->code = slingstone_open(operands[outward], NULL, &copy.device,
-				      error->text);
-	if (error->code)
-		return error->code;
-	if (from_target && outward)
-		copy_namespace(&copy);
-	else
-		run_copy(&copy, !outward);
-	progress_end(&copy.progress, !error->code);
-	slingstone_close(copy.device);
+	slingstone_close(copy.from);
+	slingstone_close(copy.to);
 	return error->code;
 }
 

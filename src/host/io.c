@@ -19,11 +19,13 @@ static int check(struct slingstone_device *device, const struct operation *op)
 {
 	const struct slingstone_info *info = &device->info;
 	uint64_t most = info->max_transfer;
+	unsigned int known_flags = SLINGSTONE_DURABLE;
 	uint16_t needs = 0;
 
 	if (op->opcode == NVME_WRITE_ZEROES) {
 		most = MAX_BLOCKS * info->block_size;
 		needs = NVME_ONCS_WRITE_ZEROES;
+		known_flags |= SLINGSTONE_DEALLOCATE;
 	} else if (op->opcode == NVME_DATASET) {
 		most = (uint64_t)UINT32_MAX * info->block_size;
 		needs = NVME_ONCS_DATASET;
@@ -31,7 +33,7 @@ static int check(struct slingstone_device *device, const struct operation *op)
 	if (needs & ~device->optional_commands)
 		return fail(device->io.error, EOPNOTSUPP,
 			    "the target lacks that command");
-	if (op->flags & ~SLINGSTONE_DURABLE)
+	if (op->flags & ~known_flags)
 		return fail(device->io.error, EINVAL, "unknown flags %#x",
 			    op->flags);
 	if ((op->offset | op->length) & (info->block_size - 1))
@@ -63,6 +65,8 @@ static void describe(struct host_request *request, const struct operation *op,
 	command->io.first_block = first;
 	command->io.more_blocks = blocks - 1;
 	command->io.control = op->flags & SLINGSTONE_DURABLE ? NVME_IO_FUA : 0;
+	if (op->flags & SLINGSTONE_DEALLOCATE)
+		command->io.control |= NVME_IO_DEALLOCATE;
 	request->data = (void *)op->buffer;
 	request->length = op->opcode == NVME_WRITE_ZEROES ? 0 : op->length;
 }

@@ -43,6 +43,7 @@ static uint8_t bars_that_apply(const struct nvme_command *command)
 		return NVME_BAR_READING;
 	case NVME_READ:
 	case NVME_VERIFY:
+	case NVME_DATA_MAP:
 		return NVME_BAR_READING;
 	case NVME_FLUSH:
 		return NVME_BAR_WRITING;

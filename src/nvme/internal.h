@@ -388,6 +388,10 @@ uint64_t nvme_copy_length(const struct nvme_command *command);
 void nvme_describe_copy(const struct volume *volume,
 			struct nvme_namespace_data *data);
 
+/* data_map.c */
+enum nvme_status nvme_map_data(struct nvme_request *request,
+			       struct nvme_namespace *ns);
+
 /*
  * fused.c: nvme_fused_pair() is for a command that is fused or follows a first
  * half, when it is submitted. nvme_fused_arrive() is for a half that has its data,

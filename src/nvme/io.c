@@ -116,6 +116,7 @@ enum nvme_status nvme_io_start(struct nvme_request *request,
 	io->action = action;
 	io->durable = stores && (request->command.io.control & NVME_IO_FUA ||
 				 queue->controller->write_through);
+	io->may_free = request->command.io.control & NVME_IO_DEALLOCATE;
 	io->offset = first_block * volume->config.block_size;
 	io->length = blocks * volume->config.block_size;
 	io->data = data;
@@ -270,6 +271,7 @@ void nvme_list_io_effects(struct nvme_subsystem *subsystem,
 	log->io[NVME_COMPARE] = NVME_EFFECT_SUPPORTED;
 	log->io[NVME_VERIFY] = NVME_EFFECT_SUPPORTED;
 	log->io[NVME_COPY] = changes;
+	log->io[NVME_DATA_MAP] = NVME_EFFECT_SUPPORTED;
 	nvme_describe_guarantees(subsystem, &offered);
 	if (!(offered.oncs & NVME_ONCS_RESERVATIONS))
 		return;
@@ -296,6 +298,8 @@ uint64_t nvme_io_length(const struct nvme_request *request)
 		return range_count(request) * sizeof(struct nvme_range);
 	case NVME_COPY:
 		return nvme_copy_length(command);
+	case NVME_DATA_MAP:
+		return command->dw12;
 	case NVME_RESERVATION_REGISTER ... NVME_RESERVATION_REPORT:
 	case NVME_RESERVATION_ACQUIRE:
 	case NVME_RESERVATION_RELEASE:
@@ -341,6 +345,8 @@ enum nvme_status nvme_run_io(struct nvme_request *request)
 		return nvme_compare(request, ns);
 	case NVME_COPY:
 		return nvme_copy(request, ns);
+	case NVME_DATA_MAP:
+		return nvme_map_data(request, ns);
 	case NVME_RESERVATION_REGISTER ... NVME_RESERVATION_REPORT:
 	case NVME_RESERVATION_ACQUIRE:
 	case NVME_RESERVATION_RELEASE:

@@ -109,7 +109,8 @@ struct nvme_target *nvme_target_create(const struct nvme_target_config *config,
 
 	target->discovery = nvme_subsystem_create(target, &discovery, error);
 	if (!target->discovery || start_groups(target, error) ||
-	    worker_start(&target->reservation_thread, error)) {
+	    worker_start(&target->reservation_thread, error) ||
+	    worker_start(&target->mapping_thread, error)) {
 		nvme_target_destroy(target);
 		return NULL;
 	}
@@ -160,6 +161,7 @@ void nvme_target_destroy(struct nvme_target *target)
 	for (unsigned int i = 0; i < target->group_count; i++)
 		nvme_group_stop(&target->groups[i]);
 	worker_stop(&target->reservation_thread);
+	worker_stop(&target->mapping_thread);
 	pthread_cond_destroy(&target->drained);
 	pthread_mutex_destroy(&target->lock);
 	free(target->groups);

@@ -182,6 +182,8 @@ struct nvme_target {
 	struct nvme_group *groups;
 	unsigned int group_count;
 	struct worker reservation_thread;
+	struct worker mapping_thread; /* see data_map.c */
+	atomic_bool is_mapping;
 
 	/* Covers configuration and controllers. Successful I/O never takes it. */
 	pthread_mutex_t lock;

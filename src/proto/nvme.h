@@ -49,7 +49,17 @@ enum nvme_io_opcode {
 	NVME_RESERVATION_ACQUIRE = 0x11,
 	NVME_RESERVATION_RELEASE = 0x15,
 	NVME_COPY = 0x19,
+	NVME_DATA_MAP = 0x82, /* our own; see below */
 };
+
+/*
+ * Data Map gives a bit for each granule of a namespace, the lowest bit of a byte
+ * first. If it is clear, the whole granule reads as zeroes. The command has the first
+ * block, at the start of a granule, where Read has it. Dword 12 is the map's length
+ * in bytes, a multiple of 4.
+ */
+#define NVME_MAP_GRANULE 65536u
+#define NVME_LONGEST_MAP 4096u
 
 enum nvme_fabrics_type {
 	NVME_PROPERTY_SET = 0x00,
@@ -138,6 +148,7 @@ struct nvme_sgl {
 #define NVME_FLAGS_SGL 0x40
 #define NVME_FLAGS_NOT_PRP 0xc0
 
+#define NVME_IO_DEALLOCATE (1u << 9) /* of Write Zeroes */
 #define NVME_IO_FUA (1u << 14)
 #define NVME_DATASET_DEALLOCATE (1u << 2)
 #define NVME_CONNECT_NO_FLOW_CONTROL (1u << 2)

@@ -36,6 +36,7 @@ enum volume_action {
 struct volume_io {
 	enum volume_action action;
 	bool durable; /* on stable storage before done() */
+	bool may_free; /* for VOLUME_ZERO: the blocks need not keep their storage */
 	uint64_t offset, length;
 	char *data;
 	/*
@@ -129,6 +130,13 @@ struct volume_ops {
 	 * while the volume is open, so it reads counters and waits for no I/O.
 	 */
 	void (*usage)(struct volume *volume, struct volume_usage *usage);
+	/*
+	 * Optional: returns the first byte from @offset on that may not read as zero,
+	 * or at least @end if there is none before that. @offset is always a safe
+	 * answer. This may block, but any thread may call it, and I/O may be running.
+	 */
+	uint64_t (*next_data)(struct volume *volume, uint64_t offset,
+			      uint64_t end);
 	/* Optional: I/O gets only this long from now on, or as usual if 0. */
 	void (*drain)(struct volume *volume, unsigned int grace_ms);
 	/* Optional: does the work of volume_peek(). */

@@ -1,6 +1,8 @@
-"""What copy must not destroy: the file that it replaces, and a namespace."""
+"""What copy must not destroy, and the holes that it keeps."""
 
+import contextlib
 import os
+import random
 import select
 import signal
 import stat
@@ -8,6 +10,8 @@ import subprocess
 
 import pytest
 
+from peers import nvme
+from test_replaced import Witness
 from programs import refusal, sanitized, slingstone, until
 
 MIB = 1 << 20
@@ -38,7 +42,8 @@ def test_a_failed_download_leaves_the_old_file(serve, tmp_path, backup):
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL],
                          ids=["INT", "KILL"])
 def test_an_interrupted_download_leaves_the_old_file(serve, backup, how):
-    target = serve("null:1G,bandwidth=1M")
+    (backup.parents[1] / "disk").write_bytes(b"new!" * 16 * MIB)
+    target = serve("file:disk,bandwidth=1M")
     terminal, theirs = os.openpty()
     with subprocess.Popen([sanitized() / "slingstone", "copy", target.uri,
                            backup], stderr=theirs) as copy:
@@ -88,3 +93,90 @@ def test_an_image_is_not_uploaded_as_if_raw(target, tmp_path, name, header):
 def test_a_mistake_in_the_arguments_exits_with_2(tmp_path, command, cause):
     assert cause in refusal(*command.split(), status=2, cwd=tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+def sparse_file(path, size, pieces):
+    with path.open("wb") as file:
+        file.truncate(size)
+        for offset, data in pieces.items():
+            os.pwrite(file.fileno(), data, offset)
+    return path
+
+
+def extents(path):
+    """Gives the data of each part that is no hole."""
+    found, end = {}, 0
+    with path.open("rb") as file, contextlib.suppress(OSError):
+        while True:
+            start = os.lseek(file.fileno(), end, os.SEEK_DATA)
+            end = os.lseek(file.fileno(), start, os.SEEK_HOLE)
+            found[start] = os.pread(file.fileno(), end - start, start)
+    return found
+
+
+def statistics(target):
+    return target.rpc("bdev_get_iostat")["bdevs"][-1]
+
+
+@pytest.mark.parametrize("volume", [
+    "file:disk,size=1G", "packed:disk,size=1G,block=4096", "mem:1G"])
+def test_holes_are_neither_moved_nor_stored(serve, tmp_path, volume):
+    pieces = {8192: b"a" * 4096, 16384: b"b" * MIB,
+              256 * MIB - 4096: b"c" * 8192, 700 * MIB: b"d" * 4096}
+    image = sparse_file(tmp_path / "image", 1024 * MIB,
+                        pieces | {300 * MIB: bytes(MIB)})
+    target, other = serve("mem:1G", volume), tmp_path / "other"
+    uri = f"{target.uri}?nsid=2"
+    slingstone("copy", "-", uri, input=b"old!" * MIB)
+    slingstone("copy", image, uri)
+    slingstone("copy", uri, f"{target.uri}?nsid=1")
+    for source in uri, f"{target.uri}?nsid=1":
+        slingstone("copy", source, other)
+        assert (extents(other), other.stat().st_size) == (pieces, 1024 * MIB)
+    until(lambda: statistics(target)["used_bytes"] < 2 * MIB)
+    assert statistics(target)["bytes_read"] < 4 * MIB
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_any_mixture_arrives_whole(serve, tmp_path, seed):
+    """Odd seeds meet another vendor's target, which has no map of holes."""
+    rng = random.Random(seed)
+    size, skipped = rng.randrange(2 * MIB, 3 * MIB), rng.randrange(5000)
+    image = sparse_file(tmp_path / "image", size, {
+        rng.randrange(size - 70000): rng.randbytes(rng.choice([1, 70000]))
+        for _ in range(20)} | {MIB + 8192 * at: b"x" for at in range(64)})
+    data, old = image.read_bytes()[skipped:], b"old!" * MIB
+    target = serve(f"mem:8M,block={rng.choice([512, 4096])}")
+    slingstone("copy", "-", target.uri, input=old)
+    with contextlib.closing(Witness(target.port)) as relay:
+        relay.foreign = seed % 2
+        uri = target.uri.replace(str(target.port), str(relay.port))
+        with image.open("rb", 0) as file:
+            file.seek(skipped)
+            slingstone("copy", "--raw", "-", uri, stdin=file)
+        assert slingstone("copy", uri, "-", text=False).stdout == (
+            data + old[len(data):] + bytes(4 * MIB))
+        for mode, before, after in [("r+b", b"old!", old[4 + len(data):]),
+                                    ("ab", old, b"")]:
+            image.write_bytes(old)
+            with image.open(mode, 0) as file:
+                file.seek(4)
+                subprocess.run([sanitized() / "slingstone", "copy", "--size",
+                                str(len(data)), uri, "-"], stdout=file,
+                               check=True)
+            assert image.read_bytes() == before + data + after
+
+
+def test_the_map_of_a_namespaces_data(serve):
+    def ask(first, length, nsid=1):
+        return queue.call(0x82, nsid, [first, 0, length], length=length)
+
+    queue = serve("file:disk,size=4M", "null:1M").controller().io()
+    queue.write(2 * 128 + 8, b"x" * 512)
+    queue.write(63 * 128, b"x" * 512)
+    assert ask(0, 12).data == b"\4\0\0\0\0\0\0\x80\0\0\0\0"
+    assert (ask(128, 4).data, ask(0, 4, 2).data) == (b"\2\0\0\0", bytes(4))
+    assert [ask(*arguments).status for arguments in [
+        (8, 4), (0, 6), (0, 4100), (64 * 128, 4)]] == [2, 2, 2, 0x80]
+    queue.ok(nvme.WRITE_ZEROES, 1, nvme.blocks(2 * 128, 128, 1 << 9))
+    assert ask(0, 4).data == bytes(4)

@@ -89,6 +89,7 @@ def test_copy_through_pipes_and_to_a_chosen_namespace(serve):
 
 
 def test_copy_draws_a_bar_on_a_terminal(target):
+    target.controller().io().write(0, noise(MIB))
     ours, theirs = pty.openpty()
     subprocess.run([sanitized() / "slingstone", "copy", target.uri,
                     "/dev/null"], stderr=theirs, check=True)

@@ -93,7 +93,7 @@ def test_latency_includes_waiting(serve):
 
 
 def test_hosts_see_a_sparse_files_fill(serve):
-    target = serve("file:disk,size=64M", "mem:1M")
+    target = serve("file:disk,size=64M", "null:1M")
     controller = target.controller()
     queue = controller.io()
     queue.write(0, os.urandom(1 << 20))
@@ -192,3 +192,17 @@ def test_top_puts_trouble_first_and_then_the_busiest(serve, tmp_path):
     assert (failed[0], failed[-1], busy[0], idle[0]) == (
         "file0", "failed", "mem1", "mem0")
     assert int(busy[1]) > 0 == int(idle[1])
+
+
+def test_memory_is_as_full_as_the_pages_that_were_written(target):
+    def used():
+        [found] = target.rpc("bdev_get_iostat")["bdevs"]
+        return found["used_bytes"] // os.sysconf("SC_PAGE_SIZE")
+
+    queue, page = target.controller().io(), os.sysconf("SC_PAGE_SIZE") // 512
+    assert used() == 0
+    for _ in range(2):
+        queue.write(64 * page - 1, b"x" * 1024)
+    assert used() == 2
+    queue.ok(nvme.WRITE_ZEROES, 1, nvme.blocks(0, 64 * page + 1))
+    assert used() == 1

@@ -365,7 +365,7 @@ def test_listeners_by_rpc_are_saved_with_their_options(serve, start, tmp_path):
     target = start("--state", "state")
     assert target.configuration() == before
     for uri in target.ring_uris[0] + "?provider=shm", target.ring_uris[1]:
-        slingstone("copy", uri, "/dev/null")
+        slingstone("copy", "--size=1M", uri, "/dev/null")
     for address, uri in zip([ofi, bar], target.ring_uris):
         del address["options"]
         target.rpc("nvmf_subsystem_remove_listener", nqn=NQN,

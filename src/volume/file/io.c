@@ -172,12 +172,13 @@ static bool means_unable(int result)
 	return result == -EOPNOTSUPP || result == -EINVAL;
 }
 
-/* Either way the range reads as zeroes, but only a discard frees it. */
+/* Either way the range reads as zeroes, but only a hole frees it. */
 static void prepare_punch(struct ring_op *op, struct io_uring_sqe *sqe)
 {
 	struct volume_io *io = io_of_op(op);
-	int mode = io->action == VOLUME_DISCARD ? FALLOC_FL_PUNCH_HOLE :
-						  FALLOC_FL_ZERO_RANGE;
+	bool frees = io->action == VOLUME_DISCARD ||
+		     (io->may_free && !to_file(io->volume)->device);
+	int mode = frees ? FALLOC_FL_PUNCH_HOLE : FALLOC_FL_ZERO_RANGE;
 
 	io_uring_prep_fallocate(sqe, to_file(io->volume)->fd,
 				mode | FALLOC_FL_KEEP_SIZE, io->offset,

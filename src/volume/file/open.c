@@ -39,6 +39,21 @@ static void file_usage(struct volume *volume, struct volume_usage *usage)
 	usage->free_bytes = file->free_bytes;
 }
 
+/* A file that has shrunk has no hole past its end, where reads must fail. */
+static uint64_t file_next_data(struct volume *volume, uint64_t offset,
+			       uint64_t end)
+{
+	const struct file_volume *file = to_file(volume);
+	off_t found;
+
+	if (file->device)
+		return offset;
+	found = lseek(file->fd, offset, SEEK_DATA);
+	if (found < 0 && errno == ENXIO)
+		found = lseek(file->fd, 0, SEEK_END);
+	return MAX(found, (off_t)offset);
+}
+
 static int file_measure(struct volume *volume, uint64_t *size,
 			struct error *error)
 {
@@ -127,6 +142,7 @@ static const struct volume_ops file_ops = {
 	.extend = file_extend,
 	.measure = file_measure,
 	.usage = file_usage,
+	.next_data = file_next_data,
 	.forget_loss = file_forget_loss,
 	.close = file_close,
 };

@@ -9,6 +9,7 @@
 
 #include "volume/io_workers.h"
 #include "volume/mem/mem.h"
+#include "volume/mem/written.h"
 
 struct mem_volume {
 	struct volume volume;
@@ -17,6 +18,7 @@ struct mem_volume {
 	size_t reserved;
 	size_t page;
 	struct io_workers *workers;
+	struct written written;
 };
 
 static struct mem_volume *to_mem(struct volume *volume)
@@ -51,9 +53,16 @@ static void clear_part_of_page(const struct volume_io *io, size_t length)
 		memset(position(io), 0, length);
 }
 
+static void mark_rest(const struct volume_io *io, bool set)
+{
+	written_mark(&to_mem(io->volume)->written, io->offset + io->progress,
+		     drop_length(io), set);
+}
+
 static void continue_clearing(struct volume_io *io)
 {
 	if (drop_length(io)) {
+		mark_rest(io, false);
 		io_workers_submit(to_mem(io->volume)->workers, io);
 		return;
 	}
@@ -66,6 +75,7 @@ static void dropped(struct ring_op *op, int result)
 	struct volume_io *io = container_of(op, struct volume_io, op);
 
 	if (result < 0) {
+		mark_rest(io, true);
 		io->done(io, result);
 		return;
 	}
@@ -111,6 +121,8 @@ static void mem_submit(struct volume_io *io)
 		break;
 	case VOLUME_WRITE:
 		transfer(io);
+		written_mark(&to_mem(io->volume)->written, io->offset,
+			     io->length, true);
 		break;
 	case VOLUME_ZERO:
 	case VOLUME_DISCARD:
@@ -136,12 +148,26 @@ static int mem_grow(struct volume *volume, uint64_t size, struct error *error)
 	return 0;
 }
 
+static void mem_usage(struct volume *volume, struct volume_usage *usage)
+{
+	usage->thin = true;
+	usage->used_bytes = written_bytes(&to_mem(volume)->written);
+	usage->stored_bytes = usage->used_bytes;
+}
+
+static uint64_t mem_next_data(struct volume *volume, uint64_t offset,
+			      uint64_t end)
+{
+	return written_next(&to_mem(volume)->written, offset, end);
+}
+
 static int mem_close(struct volume *volume, struct error *error)
 {
 	struct mem_volume *mem = to_mem(volume);
 
 	io_workers_put(mem->workers);
 	munmap(mem->base, mem->reserved);
+	written_destroy(&mem->written);
 	free(mem);
 	return 0;
 }
@@ -150,6 +176,8 @@ static const struct volume_ops mem_ops = {
 	.submit = mem_submit,
 	.takes_vectors = true,
 	.grow = mem_grow,
+	.usage = mem_usage,
+	.next_data = mem_next_data,
 	.close = mem_close,
 };
 
@@ -180,7 +208,8 @@ static struct volume *mem_open(struct volume_config *config,
 	/* With huge pages, each scattered write would take 2 MiB. */
 	madvise(mem->base, mem->reserved, MADV_NOHUGEPAGE);
 	mem->workers = io_workers_get(IO_WORKERS_MEMORY, error);
-	if (!mem->workers) {
+	if (!mem->workers ||
+	    written_init(&mem->written, mem->reserved, mem->page, error)) {
 		mem_close(&mem->volume, error);
 		return NULL;
 	}

@@ -1,1 +1,1 @@
-target_sources += files('mem.c')
+target_sources += files('mem.c', 'written.c')

@@ -21,6 +21,12 @@ static void null_submit(struct volume_io *io)
 	io->done(io, 0);
 }
 
+static uint64_t null_next_data(struct volume *volume, uint64_t offset,
+			       uint64_t end)
+{
+	return end;
+}
+
 static int null_close(struct volume *volume, struct error *error)
 {
 	free(volume);
@@ -30,6 +36,7 @@ static int null_close(struct volume *volume, struct error *error)
 static const struct volume_ops null_ops = {
 	.submit = null_submit,
 	.takes_vectors = true,
+	.next_data = null_next_data,
 	.close = null_close,
 };
 

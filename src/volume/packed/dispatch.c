@@ -252,6 +252,23 @@ void packed_submit(struct packed *packed, struct volume_io *io)
 		enqueue(packed, io);
 }
 
+/* Whatever reads would fail on counts as data. */
+uint64_t packed_next_data(struct packed *packed, struct volume *volume,
+			  uint64_t offset)
+{
+	const struct member *member =
+		packed->loaded ? member_of(packed, volume) : NULL;
+	uint64_t chunk = offset / CHUNK;
+
+	if (!member || packed->lease.lost)
+		return offset;
+	pthread_mutex_lock(&packed->lock);
+	if (!packed->failed)
+		chunk = map_next(member->root, chunk, false);
+	pthread_mutex_unlock(&packed->lock);
+	return chunk == NO_CHUNK ? UINT64_MAX : MAX(chunk * CHUNK, offset);
+}
+
 void chore_submit(struct volume_io *io)
 {
 	enqueue(container_of(io->volume, struct packed, chores), io);

@@ -454,6 +454,8 @@ uint64_t compaction_frees_locked(const struct packed *packed,
 
 /* dispatch.c */
 void packed_submit(struct packed *packed, struct volume_io *io);
+uint64_t packed_next_data(struct packed *packed, struct volume *volume,
+			  uint64_t offset);
 /* The member that a host's I/O is for. It is NULL for a chore. */
 struct member *member_of(struct packed *packed, struct volume *volume);
 void chore_submit(struct volume_io *io);

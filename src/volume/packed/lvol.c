@@ -48,6 +48,12 @@ static void lvol_usage(struct volume *volume, struct volume_usage *usage)
 			 usage);
 }
 
+static uint64_t lvol_next_data(struct volume *volume, uint64_t offset,
+			       uint64_t end)
+{
+	return packed_next_data(to_lvol(volume)->packed, volume, offset);
+}
+
 static void lvol_forget_loss(struct volume *volume)
 {
 	member_forget_loss(to_lvol(volume)->member);
@@ -70,6 +76,7 @@ static const struct volume_ops lvol_ops = {
 	.grow = lvol_grow,
 	.measure = lvol_measure,
 	.usage = lvol_usage,
+	.next_data = lvol_next_data,
 	.forget_loss = lvol_forget_loss,
 	.close = lvol_close,
 };

@@ -147,6 +147,12 @@ static void packed_get_usage(struct volume *volume, struct volume_usage *usage)
 			 usage);
 }
 
+static uint64_t packed_next_data_main(struct volume *volume, uint64_t offset,
+				      uint64_t end)
+{
+	return packed_next_data(to_packed(volume), volume, offset);
+}
+
 static int commit_at_last(struct packed *packed)
 {
 	int result = packed_commit(packed, COMMIT_CHECKPOINT);
@@ -188,6 +194,7 @@ static const struct volume_ops packed_ops = {
 	.grow = packed_grow,
 	.measure = packed_measure_size,
 	.usage = packed_get_usage,
+	.next_data = packed_next_data_main,
 	.forget_loss = packed_forget_loss,
 	.close = packed_close,
 };
