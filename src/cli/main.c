@@ -126,7 +126,7 @@ int main(int argc, char **argv)
 	signal(SIGXFSZ, SIG_IGN);
 	/*
 	 * libfabric sizes its queues for 1,024 peers by default, which does not
-	 * fit Soft-RoCE. Each of our endpoints has one peer. But cxi sizes its
+	 * fit Soft-RoCE. Our endpoints on verbs have at most 16. But cxi sizes its
 	 * control queue by the same number, and aborts if that overflows.
 	 */
 	if (access("/sys/class/cxi", F_OK))

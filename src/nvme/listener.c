@@ -87,7 +87,10 @@ static struct nvme_port *get_port(struct nvme_target *target,
 		.id = ++target->last_port_id,
 		.loop = nvme_target_loop(target, 0),
 	};
-	loop_call(port->loop, start_listening, &call);
+	if (transport->prepare_listen)
+		call.result = transport->prepare_listen(port, error);
+	if (!call.result)
+		loop_call(port->loop, start_listening, &call);
 	if (call.result) {
 		free(port);
 		return NULL;

@@ -105,8 +105,26 @@ bool nvme_room_is_wanted(struct nvme_queue *queue)
 	return !is_promised;
 }
 
+bool nvme_queue_claim_descriptors(struct nvme_queue *queue, unsigned int count)
+{
+	struct nvme_target *target = nvme_target_of(queue);
+	int64_t most = target->config.max_descriptors;
+	bool fits;
+
+	nvme_lock(target);
+	fits = !most || target->committed_descriptors + count <= most;
+	if (fits) {
+		target->committed_descriptors += count;
+		queue->claimed_descriptors += count;
+	}
+	nvme_unlock(target);
+	return fits;
+}
+
 void nvme_room_return_locked(struct nvme_queue *queue)
 {
+	nvme_target_of(queue)->committed_descriptors -=
+		queue->claimed_descriptors;
 	nvme_target_of(queue)->queue_count--;
 	commit_locked(nvme_target_of(queue), queue->transport, -1);
 }

@@ -47,6 +47,11 @@ struct nvme_transport {
 	int (*resolve)(struct address *address, int family,
 		       struct error *error);
 	/*
+	 * Optional, for what is too slow for the port's loop. It runs on the
+	 * control thread, and if it succeeds, listen() follows.
+	 */
+	int (*prepare_listen)(struct nvme_port *port, struct error *error);
+	/*
 	 * These run on the port's loop. If the port number is zero, listen()
 	 * fills in the one that it got.
 	 */
@@ -213,6 +218,7 @@ struct nvme_queue {
 	/* The rest is the common layer's. */
 	uint16_t id, head;
 	uint32_t port_id;
+	unsigned int claimed_descriptors;
 	struct nvme_controller *controller;
 	struct task start, wind_down;
 	bool stopped;
@@ -275,6 +281,11 @@ bool nvme_queue_add_near(struct nvme_queue *sibling, struct nvme_queue *queue,
  * later. It logs @reason unless that is NULL.
  */
 void nvme_queue_close(struct nvme_queue *queue, const char *reason);
+/*
+ * For a queue that needs more descriptors than its transport's usual number. It
+ * has them until it is freed, unless this returns false.
+ */
+bool nvme_queue_claim_descriptors(struct nvme_queue *queue, unsigned int count);
 /* Finds the key that a host offers in a TLS handshake, and fills in @proof. */
 int nvme_find_psk(struct nvme_queue *queue, const struct tls_offer *offer,
 		  struct tls_psk *psk, struct nvme_tls_proof *proof,

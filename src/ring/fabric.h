@@ -1,15 +1,17 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * A libfabric endpoint with one peer, for one thread. It keeps to what cxi
- * allows: regions bound to the endpoint, offsets or addresses as the provider
- * says, no ordering, manual progress and no remote completion data.
+ * A libfabric domain with one endpoint, and that endpoint's peers. One thread
+ * uses it at a time. It keeps to what cxi allows: regions bound to the endpoint,
+ * offsets or addresses as the provider says, no ordering, manual progress and no
+ * remote completion data.
  *
- * The caller owns operations and regions. An operation and its data are lent to
- * the fabric from fabric_post() until done() runs, or until fabric_close(),
- * which drops it without a call. With shares_memory, the peer can reach the
- * data even after that.
+ * The caller owns peers, operations and regions. An operation is lent to the
+ * fabric from fabric_post() until done() runs. Once its peer has left, done() is
+ * not called, and the loan lasts until fabric_leave() returns true or the fabric
+ * closes. With shares_memory, the peer can reach the data even after that.
  *
- * The first failure stays in fabric->error, and nothing is posted after it.
+ * An operation that fails sets its peer's error, and nothing more is posted to
+ * that peer. fabric->error is for failures that no one peer has caused.
  */
 #ifndef RING_FABRIC_H
 #define RING_FABRIC_H
@@ -28,10 +30,14 @@ struct fid_ep;
 struct fid_fabric;
 struct fid_mr;
 
+#define FABRIC_DOMAIN_SIZE 128
+#define FABRIC_MAX_SHARE 32
+
 /* Zero or empty stands for the default. */
 struct fabric_options {
-	char provider[64], domain[128];
+	char provider[64], domain[FABRIC_DOMAIN_SIZE];
 	unsigned int service, vni;
+	unsigned int share; /* the most peers that the endpoint will have */
 	bool tagged_only, device_memory;
 };
 
@@ -42,6 +48,7 @@ struct fabric_region {
 	char *base;
 	void *descriptor;
 	uint64_t key;
+	bool is_on_device;
 	LIST_ENTRY(fabric_region) link;
 };
 
@@ -56,11 +63,43 @@ struct fabric_op {
 	uint64_t address, key; /* of RMA */
 	/* When this runs for a receive, length has become that of the message. */
 	void (*done)(struct fabric_op *op);
+	/*
+	 * The data's memory will be put to other uses when the peer has left.
+	 * Otherwise the caller must free it with fabric_free_pages().
+	 */
+	bool is_reused;
+
+	/* The rest is the fabric's, and starts out zeroed. */
+	bool is_running, is_cancelled;
+	struct fabric_peer *peer;
 	size_t moved; /* of a message that goes in pieces */
-	STAILQ_ENTRY(fabric_op) link;
+	size_t received;
+	void *copy; /* that the provider has been given in place of the data */
+	struct fabric_region copy_region;
+	TAILQ_ENTRY(fabric_op) link;
 };
 
-STAILQ_HEAD(fabric_op_list, fabric_op);
+TAILQ_HEAD(fabric_op_list, fabric_op);
+
+struct fabric_peer {
+	struct fabric
+		*fabric; /* NULL unless it has been met and not forgotten */
+	struct error *error;
+	uint64_t address;
+	size_t longest_batch;
+	/* It has work for fabric_deliver(). The peer's owner may set this too. */
+	bool is_due;
+	/* The endpoint has closed on operations that the NIC may still be running. */
+	bool was_cut_off;
+	/*
+	 * Operations that the provider had no room for wait here, where they hold
+	 * up no other peer. Receives have a list of their own, so that a full
+	 * transmit queue never holds one up.
+	 */
+	struct fabric_op_list refused_receives, refused_transmits;
+	struct fabric_op_list running, finished;
+	LIST_ENTRY(fabric_peer) link;
+};
 
 struct fabric {
 	struct error *error;
@@ -70,7 +109,7 @@ struct fabric {
 	struct fid_av *av;
 	struct fid_cq *cq;
 	struct fid_ep *endpoint;
-	uint64_t peer;
+	unsigned int share; /* at least 1 */
 	uint32_t next_key;
 	unsigned int service, vni; /* 0 unless the provider is cxi */
 	bool is_vni_named; /* and not the provider's own choice */
@@ -80,23 +119,17 @@ struct fabric {
 	/* The peer can reach our memory even after our endpoint has closed. */
 	bool shares_memory;
 	/*
-	 * Closing the endpoint gives up on running RMA after a while, and the
-	 * NIC may then still use its memory. See fabric_drain().
+	 * Closing the endpoint gives up on running operations after a while, and
+	 * the NIC may then still use their memory. See fabric_peer.c.
 	 */
-	bool must_drain;
-	unsigned int running_rma;
+	bool outlives_close;
 	bool in_software; /* data moves only while both sides poll */
 	atomic_uint *turn; /* or NULL */
 	char turn_name[32];
-	size_t longest_message, longest_batch;
+	size_t longest_message;
 	size_t inject_size; /* longer messages take a slower path */
 	LIST_HEAD(, fabric_region) regions;
-	/*
-	 * Operations that the provider had no room for wait here. Receives have
-	 * a list of their own, so that a full transmit queue never holds one
-	 * up.
-	 */
-	struct fabric_op_list refused_receives, refused_transmits;
+	LIST_HEAD(, fabric_peer) peers;
 };
 
 /* fabric_options.c: for uri_apply_query(). */
@@ -118,12 +151,27 @@ int fabric_load(struct error *error);
 void fabric_version(unsigned int *major, unsigned int *minor);
 /* fabric_info.c: asks as a listener on ofi:// does, but opens nothing. */
 bool fabric_has_provider(const char *provider);
+/*
+ * Lists the NICs that the options leave to choose from, and returns how many.
+ * There is a choice only on cxi, whose NICs all reach the same hosts.
+ */
+unsigned int fabric_list_nics(const struct fabric_options *options,
+			      char names[][FABRIC_DOMAIN_SIZE],
+			      unsigned int most);
+/* How many peers suit one endpoint of this provider. */
+unsigned int fabric_usual_share(const struct fabric *fabric);
+/*
+ * How many receives, and how many other operations, each peer may have running
+ * without taking any room from the others.
+ */
+unsigned int fabric_quota(const struct fabric *fabric);
+bool fabric_has_ip_address(const struct fabric *fabric);
 
 /*
  * fabric_endpoint.c. A provider with IP addresses takes @local, unless the
  * options name a domain. fabric_close() also undoes an open that failed, or on
- * a zeroed structure never happened. It deregisters every region, and drops
- * operations in flight.
+ * a zeroed structure never happened. It deregisters every region, and forgets
+ * every peer. Either call can take seconds.
  */
 int fabric_open(struct fabric *fabric, const struct fabric_options *options,
 		const struct address *local, struct error *error);
@@ -131,15 +179,17 @@ void fabric_close(struct fabric *fabric);
 /* Fills in the provider, and our address. */
 int fabric_describe(struct fabric *fabric, struct ring_greeting *greeting);
 /* An IP address must be that of @expected, unless that is NULL. */
-int fabric_meet(struct fabric *fabric, const struct ring_greeting *peer,
-		const struct address *expected);
+int fabric_meet(struct fabric *fabric, struct fabric_peer *peer,
+		const struct ring_greeting *greeting,
+		const struct address *expected, struct error *error);
 
 /*
  * fabric_shm.c: maps the word through which the two sides take turns. The host
  * calls this first, and the target before it answers the greeting. It does
  * nothing unless the provider shares memory.
  */
-int fabric_open_turn(struct fabric *fabric, uint64_t generation, bool host);
+int fabric_open_turn(struct fabric *fabric, uint64_t generation, bool host,
+		     struct error *error);
 /*
  * Removes the names of the shared memory, so that no file is left if we are
  * killed. Call it once the peer has sent something.
@@ -163,14 +213,11 @@ void fabric_deregister(struct fabric *fabric, struct fabric_region *region);
 /* Returns the address by which the peer's RMA reaches @data in the region. */
 uint64_t fabric_address(const struct fabric *fabric,
 			const struct fabric_region *region, const void *data);
-void fabric_post(struct fabric *fabric, struct fabric_op *op);
-/* Returns how many operations it found done. */
+void fabric_post(struct fabric_peer *peer, struct fabric_op *op);
+/* Sorts finished operations out to their peers, and returns how many. */
 int fabric_poll(struct fabric *fabric);
-/*
- * Takes the place of fabric_poll() before closing. It starts nothing and calls
- * no done(), and returns whether closing will now give all memory back.
- */
-bool fabric_drain(struct fabric *fabric);
+/* Calls done() for those, and tries again what the provider has refused. */
+void fabric_deliver(struct fabric_peer *peer);
 /*
  * A software provider moves data in steps that both sides must poll for, and
  * that complete nothing. So neither side naps until a transfer has been silent
@@ -181,5 +228,27 @@ bool fabric_drain(struct fabric *fabric);
 enum fabric_rest { FABRIC_KEEP_POLLING, FABRIC_NAP, FABRIC_AWAIT_FD };
 /* Says how to wait after a poll that found nothing. */
 enum fabric_rest fabric_prepare_rest(struct fabric *fabric);
+
+/*
+ * fabric_peer.c. Stops what can be stopped of a peer's operations, and returns
+ * whether none is left. Until then, call it in place of fabric_deliver().
+ */
+bool fabric_leave(struct fabric_peer *peer);
+/* Call this once fabric_leave() has returned true. */
+void fabric_forget(struct fabric_peer *peer);
+/* Whether the provider may touch the operation's data. */
+static inline bool fabric_holds_data(const struct fabric_op *op)
+{
+	return op->is_running && !op->copy;
+}
+
+/*
+ * Whether closing now could leave the NIC at work on memory that will be reused.
+ * If every peer has left, polling puts an end to that, whatever the peers do.
+ */
+bool fabric_must_drain(const struct fabric *fabric);
+/* Frees what came from pages_map() and has held data for a forgotten peer. */
+void fabric_free_pages(const struct fabric_peer *peer, void *pages,
+		       size_t size);
 
 #endif

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
+#include <stdlib.h>
 
 #include "ring/fabric_library.h"
 
@@ -71,7 +72,7 @@ int fabric_register(struct fabric *fabric, struct fabric_region *region,
 		return fabric_check(error, result, "cannot bind memory");
 	}
 	*region = (struct fabric_region){ mr, memory.base, fi_mr_desc(mr),
-					  fi_mr_key(mr) };
+					  fi_mr_key(mr), memory.kind };
 	LIST_INSERT_HEAD(&fabric->regions, region, link);
 	return 0;
 }
@@ -103,7 +104,7 @@ static ssize_t start_write(struct fabric *fabric, struct fabric_op *op)
 		.msg_iov = &(struct iovec){ op->data, op->length },
 		.desc = &(void *){ op->region->descriptor },
 		.iov_count = 1,
-		.addr = fabric->peer,
+		.addr = op->peer->address,
 		.rma_iov = &(struct fi_rma_iov){ op->address, op->length,
 						 op->key },
 		.rma_iov_count = 1,
@@ -120,66 +121,122 @@ static size_t next_piece(const struct fabric *fabric,
 	return MIN(op->length - op->moved, fabric->longest_message);
 }
 
+/*
+ * On a shared endpoint a receive names its peer, so that no other can fill it,
+ * even one that knows the tag.
+ */
+static fi_addr_t source_of(const struct fabric_op *op)
+{
+	return op->peer->fabric->share > 1 ? op->peer->address : FI_ADDR_UNSPEC;
+}
+
 static ssize_t start(struct fabric *fabric, struct fabric_op *op)
 {
-	void *descriptor = op->region->descriptor;
-	char *piece = (char *)op->data + op->moved;
+	void *descriptor =
+		(op->copy ? &op->copy_region : op->region)->descriptor;
+	char *piece = (char *)(op->copy ?: op->data) + op->moved;
 
 	switch (op->action) {
 	case FABRIC_SEND:
 		return fi_tsend(fabric->endpoint, piece, next_piece(fabric, op),
-				descriptor, fabric->peer, op->tag, op);
+				descriptor, op->peer->address, op->tag, op);
 	case FABRIC_RECEIVE:
 		return fi_trecv(fabric->endpoint, piece, next_piece(fabric, op),
-				descriptor, FI_ADDR_UNSPEC, op->tag, 0, op);
+				descriptor, source_of(op), op->tag, 0, op);
 	case FABRIC_READ:
 		return fi_read(fabric->endpoint, op->data, op->length,
-			       descriptor, fabric->peer, op->address, op->key,
-			       op);
+			       descriptor, op->peer->address, op->address,
+			       op->key, op);
 	default:
 		return start_write(fabric, op);
 	}
 }
 
-static bool is_rma(const struct fabric_op *op)
+static bool has_refused(const struct fabric_peer *peer)
 {
-	return op && (op->action == FABRIC_READ || op->action == FABRIC_WRITE);
+	return !TAILQ_EMPTY(&peer->refused_receives) ||
+	       !TAILQ_EMPTY(&peer->refused_transmits);
 }
 
-static void start_waiting(struct fabric *fabric, struct fabric_op_list *list)
+static void start_waiting(struct fabric_peer *peer, struct fabric_op_list *list)
 {
+	struct fabric *fabric = peer->fabric;
+	struct fabric_op *op;
 	ssize_t result = 0;
 
-	if (STAILQ_EMPTY(list) || fabric->error->code ||
-	    !fabric_take_turn(fabric))
+	if (TAILQ_EMPTY(list) || peer->error->code || !fabric_take_turn(fabric))
 		return;
-	while (!STAILQ_EMPTY(list)) {
-		result = start(fabric, STAILQ_FIRST(list));
+	while ((op = TAILQ_FIRST(list))) {
+		result = start(fabric, op);
 		if (result)
 			break;
-		fabric->running_rma += is_rma(STAILQ_FIRST(list));
-		STAILQ_REMOVE_HEAD(list, link);
+		op->is_running = true;
+		TAILQ_REMOVE(list, op, link);
+		TAILQ_INSERT_TAIL(&peer->running, op, link);
 	}
 	fabric_end_turn(fabric);
 	if (result && result != -FI_EAGAIN)
-		fail(fabric->error, ECONNRESET,
+		fail(peer->error, ECONNRESET,
 		     "the fabric refused a transfer: %s",
 		     libfabric.strerror(-result));
 }
 
-void fabric_post(struct fabric *fabric, struct fabric_op *op)
+static void post_piece(struct fabric_peer *peer, struct fabric_op *op)
 {
 	struct fabric_op_list *list = op->action == FABRIC_RECEIVE ?
-					      &fabric->refused_receives :
-					      &fabric->refused_transmits;
-	bool first = STAILQ_EMPTY(list);
+					      &peer->refused_receives :
+					      &peer->refused_transmits;
+	bool first = TAILQ_EMPTY(list);
 
-	STAILQ_INSERT_TAIL(list, op, link);
+	TAILQ_INSERT_TAIL(list, op, link);
 	if (first)
-		start_waiting(fabric, list);
+		start_waiting(peer, list);
+	peer->is_due |= !TAILQ_EMPTY(list);
 }
 
-static void report_failure(struct fabric *fabric, ssize_t result)
+void fabric_post(struct fabric_peer *peer, struct fabric_op *op)
+{
+	op->peer = peer;
+	if (peer->error->code || fabric_make_copy(op))
+		peer->is_due = true;
+	else
+		post_piece(peer, op);
+}
+
+static void note_end(struct fabric_op *op, size_t received)
+{
+	struct fabric_peer *peer = op->peer;
+
+	op->is_running = false;
+	op->received = received;
+	TAILQ_REMOVE(&peer->running, op, link);
+	TAILQ_INSERT_TAIL(&peer->finished, op, link);
+	peer->is_due = true;
+}
+
+/* The context of a failure may be one of the provider's own, or NULL. */
+static struct fabric_op *find_running(struct fabric *fabric, void *context)
+{
+	struct fabric_peer *peer;
+	struct fabric_op *op;
+
+	LIST_FOREACH(peer, &fabric->peers, link) {
+		TAILQ_FOREACH(op, &peer->running, link) {
+			if (op == context)
+				return op;
+		}
+	}
+	return NULL;
+}
+
+static void blame(struct error *error, int code)
+{
+	if (!error->code)
+		fail(error, ECONNRESET, "a transfer failed: %s",
+		     libfabric.strerror(abs(code)));
+}
+
+static int read_failure(struct fabric *fabric)
 {
 	/*
 	 * A later libfabric may write a longer entry than our header describes.
@@ -188,45 +245,24 @@ static void report_failure(struct fabric *fabric, ssize_t result)
 		struct fi_cq_err_entry entry;
 		uint64_t spare[8];
 	} failed = {};
+	struct fabric_op *op;
 
-	if (result == -FI_EAVAIL &&
-	    fi_cq_readerr(fabric->cq, &failed.entry, 0) > 0) {
-		fabric->running_rma -= is_rma(failed.entry.op_context);
-		result = -failed.entry.err;
+	if (fi_cq_readerr(fabric->cq, &failed.entry, 0) <= 0) {
+		blame(fabric->error, FI_EAVAIL);
+		return 0;
 	}
-	if (!fabric->error->code)
-		fail(fabric->error, ECONNRESET, "a transfer failed: %s",
-		     libfabric.strerror(result < 0 ? -result : result));
-}
-
-/* Returns the result of fi_cq_read(), having dealt with a failure. */
-static ssize_t read_completions(struct fabric *fabric,
-				struct fi_cq_msg_entry *entries)
-{
-	ssize_t count = fi_cq_read(fabric->cq, entries, COMPLETIONS_PER_POLL);
-
-	if (count < 0 && count != -FI_EAGAIN)
-		report_failure(fabric, count);
-	for (ssize_t i = 0; i < count; i++)
-		fabric->running_rma -= is_rma(entries[i].op_context);
-	return count;
-}
-
-static void finish(struct fabric *fabric, struct fabric_op *op, size_t received)
-{
-	size_t piece = next_piece(fabric, op);
-
-	if (op->action == FABRIC_RECEIVE && received < piece) {
-		op->length = op->moved + received;
-	} else if ((op->action == FABRIC_RECEIVE ||
-		    op->action == FABRIC_SEND) &&
-		   op->moved + piece < op->length) {
-		op->moved += piece;
-		fabric_post(fabric, op);
-		return;
+	op = find_running(fabric, failed.entry.op_context);
+	/*
+	 * Any one peer can cause a failure that names no operation, so on a
+	 * shared endpoint that must not end the others.
+	 */
+	if (op) {
+		note_end(op, 0);
+		blame(op->peer->error, failed.entry.err);
+	} else if (fabric->share == 1) {
+		blame(fabric->error, failed.entry.err);
 	}
-	op->moved = 0;
-	op->done(op);
+	return 1;
 }
 
 int fabric_poll(struct fabric *fabric)
@@ -234,43 +270,71 @@ int fabric_poll(struct fabric *fabric)
 	struct fi_cq_msg_entry entries[COMPLETIONS_PER_POLL];
 	ssize_t count;
 
-	if (fabric->error->code || !fabric_take_turn(fabric))
+	if (!fabric_take_turn(fabric))
 		return 0;
-	count = read_completions(fabric, entries);
+	count = fi_cq_read(fabric->cq, entries, COMPLETIONS_PER_POLL);
+	for (ssize_t i = 0; i < count; i++)
+		note_end(entries[i].op_context, entries[i].len);
+	if (count == -FI_EAVAIL)
+		count = read_failure(fabric);
+	else if (count < 0 && count != -FI_EAGAIN)
+		blame(fabric->error, count);
 	fabric_end_turn(fabric);
-	for (ssize_t i = 0; i < count && !fabric->error->code; i++)
-		finish(fabric, entries[i].op_context, entries[i].len);
-	start_waiting(fabric, &fabric->refused_receives);
-	start_waiting(fabric, &fabric->refused_transmits);
 	return MAX(count, 0);
 }
 
-bool fabric_drain(struct fabric *fabric)
+static void finish(struct fabric_peer *peer, struct fabric_op *op)
 {
-	struct fi_cq_msg_entry entries[COMPLETIONS_PER_POLL];
+	size_t piece = next_piece(peer->fabric, op), length = op->length;
 
-	if (!fabric->must_drain)
-		return true;
-	/* Failures are read one at a time. */
-	for (unsigned int left = fabric->running_rma;
-	     left && fabric->running_rma; left--)
-		read_completions(fabric, entries);
-	return !fabric->running_rma;
+	if (op->action == FABRIC_RECEIVE && op->received < piece) {
+		length = op->moved + op->received;
+	} else if ((op->action == FABRIC_RECEIVE ||
+		    op->action == FABRIC_SEND) &&
+		   op->moved + piece < op->length) {
+		op->moved += piece;
+		post_piece(peer, op);
+		return;
+	}
+	if (op->copy && op->action == FABRIC_RECEIVE)
+		memcpy(op->data, op->copy, length);
+	fabric_free_copy(op);
+	op->length = length;
+	op->moved = 0;
+	op->done(op);
+}
+
+void fabric_deliver(struct fabric_peer *peer)
+{
+	struct fabric_op *op;
+
+	while (!peer->error->code && (op = TAILQ_FIRST(&peer->finished))) {
+		TAILQ_REMOVE(&peer->finished, op, link);
+		finish(peer, op);
+	}
+	start_waiting(peer, &peer->refused_receives);
+	start_waiting(peer, &peer->refused_transmits);
+	peer->is_due = has_refused(peer);
 }
 
 enum fabric_rest fabric_prepare_rest(struct fabric *fabric)
 {
+	struct fabric_peer *peer;
 	int result;
 
+	if (fabric->wait_fd < 0)
+		return FABRIC_NAP;
+	/* This also arms the descriptor, for the peers that have nothing refused. */
+	result = fi_trywait(fabric->fabric, &(struct fid *){ &fabric->cq->fid },
+			    1);
 	/*
 	 * A refused operation must be retried by polling, because the
 	 * descriptor does not signal when the provider has room.
 	 */
-	if (fabric->wait_fd < 0 || !STAILQ_EMPTY(&fabric->refused_receives) ||
-	    !STAILQ_EMPTY(&fabric->refused_transmits))
-		return FABRIC_NAP;
-	result = fi_trywait(fabric->fabric, &(struct fid *){ &fabric->cq->fid },
-			    1);
+	LIST_FOREACH(peer, &fabric->peers, link) {
+		if (has_refused(peer))
+			return FABRIC_NAP;
+	}
 	if (result == -FI_EAGAIN)
 		return FABRIC_KEEP_POLLING;
 	return result ? FABRIC_NAP : FABRIC_AWAIT_FD;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* An endpoint's life, and its one peer. */
+/* An endpoint's life, and meeting its peers. */
 #include <errno.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_endpoint.h>
@@ -13,6 +13,8 @@
  * batches.
  */
 #define COMPLETIONS 1024
+/* cxi takes milliseconds to close an endpoint, or else gives up after 3 s. */
+#define SLOW_CLOSE_NS NS_PER_S
 
 /*
  * These numbers come from cxi's extensions, whose header is installed only by
@@ -45,7 +47,9 @@ static int open_domain(struct fabric *fabric)
 static int open_completions(struct fabric *fabric)
 {
 	struct fi_cq_attr wanted = {
-		.size = COMPLETIONS,
+		.size = fabric->share > 1 ?
+				2 * fabric->share * fabric_quota(fabric) :
+				COMPLETIONS,
 		.format = FI_CQ_FORMAT_MSG,
 		.wait_obj = FI_WAIT_FD,
 	};
@@ -62,7 +66,8 @@ static int open_completions(struct fabric *fabric)
 
 static int open_endpoint(struct fabric *fabric)
 {
-	struct fi_av_attr table = { .type = FI_AV_TABLE, .count = 1 };
+	struct fi_av_attr table = { .type = FI_AV_TABLE,
+				    .count = fabric->share };
 	struct fid_ep **endpoint = &fabric->endpoint;
 	int result = fi_av_open(fabric->domain, &table, &fabric->av, NULL);
 
@@ -84,8 +89,6 @@ int fabric_open(struct fabric *fabric, const struct fabric_options *options,
 	int result;
 
 	*fabric = (struct fabric){ error, .wait_fd = -1 };
-	STAILQ_INIT(&fabric->refused_receives);
-	STAILQ_INIT(&fabric->refused_transmits);
 	/*
 	 * Keys start at a random number, so that a late transfer for an earlier
 	 * endpoint at this address matches none.
@@ -125,6 +128,8 @@ static void deregister_all(struct fabric *fabric)
 
 void fabric_close(struct fabric *fabric)
 {
+	uint64_t began;
+
 	if (!fabric->info)
 		return;
 	/*
@@ -133,8 +138,10 @@ void fabric_close(struct fabric *fabric)
 	 */
 	if (fabric->info->domain_attr->mr_mode & FI_MR_ENDPOINT)
 		deregister_all(fabric);
+	began = now_ns();
 	CLOSE(fabric->endpoint);
 	deregister_all(fabric);
+	fabric_cut_peers_off(fabric, now_ns() - began > SLOW_CLOSE_NS);
 	CLOSE(fabric->cq);
 	CLOSE(fabric->av);
 	CLOSE(fabric->domain);
@@ -165,28 +172,38 @@ int fabric_describe(struct fabric *fabric, struct ring_greeting *greeting)
 			    "cannot get the endpoint's address");
 }
 
-int fabric_meet(struct fabric *fabric, const struct ring_greeting *peer,
-		const struct address *expected)
+int fabric_meet(struct fabric *fabric, struct fabric_peer *peer,
+		const struct ring_greeting *greeting,
+		const struct address *expected, struct error *error)
 {
 	struct address claimed;
+	fi_addr_t address;
 
 	/*
 	 * The endpoint must be on the peer's own machine. Otherwise a peer
 	 * could make us connect to anyone.
 	 */
 	if (expected && fabric_uses_ip(fabric->info)) {
-		address_from_socket(&claimed, (const void *)peer->address);
+		address_from_socket(&claimed, (const void *)greeting->address);
 		if (strcmp(claimed.host, expected->host))
 			return fail(
-				fabric->error, EPROTO,
+				error, EPROTO,
 				"the endpoint is at '%s', not at %s; to use a second network, give domain= on both sides",
 				claimed.host, expected->host);
 	}
-	fabric_limit_batches(fabric, peer->libfabric_version);
-	if (fi_av_insert(fabric->av, peer->address, 1, &fabric->peer, 0,
-			 NULL) != 1)
-		return fail(fabric->error, EHOSTUNREACH,
+	if (fi_av_insert(fabric->av, greeting->address, 1, &address, 0, NULL) !=
+	    1)
+		return fail(error, EHOSTUNREACH,
 			    "the provider %s cannot reach the peer's address",
-			    peer->provider);
+			    greeting->provider);
+	*peer = (struct fabric_peer){
+		fabric, error, address,
+		fabric_longest_batch(fabric, greeting->libfabric_version)
+	};
+	TAILQ_INIT(&peer->refused_receives);
+	TAILQ_INIT(&peer->refused_transmits);
+	TAILQ_INIT(&peer->running);
+	TAILQ_INIT(&peer->finished);
+	LIST_INSERT_HEAD(&fabric->peers, peer, link);
 	return 0;
 }

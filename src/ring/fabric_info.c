@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Choosing a provider and one of its domains. */
 #include <errno.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -13,6 +14,10 @@
 #define API_VERSION FI_VERSION(1, 18)
 /* Before libfabric 2.2, cxi sends no longer message without the peer's help. */
 #define EARLY_CXI_PIECE (4 * KIB)
+/* rxm sizes its queues on verbs by FI_UNIVERSE_SIZE, which may be this small. */
+#define VERBS_SHARE 16
+/* A larger quota would only make the completion queue larger. */
+#define LARGEST_QUOTA 128
 
 /* The layout of cxi's authorisation key. */
 struct service_key {
@@ -68,7 +73,7 @@ static bool is_early_lnx(const char *provider)
 	return !strcasecmp(provider, "lnx") && is_before(2, 2);
 }
 
-/* Returns the provider's first choice, or NULL. */
+/* Returns what the provider offers, its first choice first, or NULL. */
 static struct fi_info *query(const char *provider, const char *domain,
 			     const char *node, uint64_t capabilities)
 {
@@ -125,7 +130,8 @@ static struct fi_info *find_best(const char *provider,
 				 const struct fabric_options *options,
 				 const struct address *local)
 {
-	uint64_t needed = FI_TAGGED | (options->device_memory ? FI_HMEM : 0);
+	uint64_t needed = FI_TAGGED | (options->device_memory ? FI_HMEM : 0) |
+			  (options->share > 1 ? FI_DIRECTED_RECV : 0);
 	struct fi_info *info = NULL;
 
 	if (!options->tagged_only)
@@ -215,14 +221,71 @@ static int authorise(struct fabric *fabric, struct fabric_options options)
  * On cxi the peer must fetch a message that is longer than a piece, and closing
  * the endpoint would wait for it to do so.
  */
-void fabric_limit_batches(struct fabric *fabric, uint32_t version)
+size_t fabric_longest_batch(const struct fabric *fabric, uint32_t version)
 {
-	size_t piece = FI_VERSION_LT(version, FI_VERSION(2, 2)) ?
-			       EARLY_CXI_PIECE :
-			       RING_PIECE;
+	if (!fabric_is(fabric->info, "cxi"))
+		return MIN(RING_BATCH_SIZE, fabric->longest_message);
+	return is_before(2, 2) || FI_VERSION_LT(version, FI_VERSION(2, 2)) ?
+		       EARLY_CXI_PIECE :
+		       RING_PIECE;
+}
 
-	if (fabric_is(fabric->info, "cxi"))
-		fabric->longest_batch = MIN(fabric->longest_batch, piece);
+/*
+ * On shm and lnx, a peer that stops can hold a lock of the whole endpoint's. On
+ * efa, a peer that claims another's address takes its place in the table.
+ */
+unsigned int fabric_usual_share(const struct fabric *fabric)
+{
+	if (fabric_is(fabric->info, "cxi") || fabric_is(fabric->info, "tcp"))
+		return FABRIC_MAX_SHARE;
+	return fabric_is(fabric->info, "verbs") ? VERBS_SHARE : 1;
+}
+
+unsigned int fabric_quota(const struct fabric *fabric)
+{
+	size_t room =
+		MIN(fabric->info->tx_attr->size, fabric->info->rx_attr->size);
+
+	if (fabric->share == 1)
+		return UINT_MAX;
+	return MAX(MIN(room / fabric->share, LARGEST_QUOTA), 1);
+}
+
+bool fabric_has_ip_address(const struct fabric *fabric)
+{
+	return fabric_uses_ip(fabric->info);
+}
+
+static bool is_listed(char names[][FABRIC_DOMAIN_SIZE], unsigned int count,
+		      const char *name)
+{
+	while (count--) {
+		if (!strcmp(names[count], name))
+			return true;
+	}
+	return false;
+}
+
+unsigned int fabric_list_nics(const struct fabric_options *options,
+			      char names[][FABRIC_DOMAIN_SIZE],
+			      unsigned int most)
+{
+	unsigned int count = 0;
+	struct fi_info *all;
+
+	if (*options->domain ||
+	    (*options->provider && strcasecmp(options->provider, "cxi")))
+		return 0;
+	all = query("cxi", "", NULL, FI_TAGGED);
+	/* A NIC is there once for each of its modes. */
+	for (struct fi_info *info = all; info && count < most;
+	     info = info->next) {
+		if (!is_listed(names, count, info->domain_attr->name))
+			snprintf(names[count++], FABRIC_DOMAIN_SIZE, "%s",
+				 info->domain_attr->name);
+	}
+	libfabric.freeinfo(all);
+	return count;
 }
 
 int fabric_choose(struct fabric *fabric, const struct fabric_options *options,
@@ -248,11 +311,10 @@ int fabric_choose(struct fabric *fabric, const struct fabric_options *options,
 	cautious = reads_are_unsafe(fabric->info->fabric_attr->prov_name);
 	fabric->has_rma_reads = fabric->has_rma && !cautious;
 	fabric->longest_message = cautious ? RING_PIECE : SIZE_MAX;
-	fabric->longest_batch = cautious ? RING_PIECE : RING_BATCH_SIZE;
-	fabric_limit_batches(fabric, libfabric.version());
+	fabric->share = options->share ?: 1;
 	fabric->shares_memory = fabric_is(fabric->info, "shm") ||
 				fabric_is(fabric->info, "lnx");
-	fabric->must_drain = fabric_is(fabric->info, "cxi");
+	fabric->outlives_close = fabric_is(fabric->info, "cxi");
 	fabric->in_software = fabric->shares_memory ||
 			      fabric_is(fabric->info, "tcp");
 	/*

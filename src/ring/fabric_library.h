@@ -42,10 +42,19 @@ int fabric_check(struct error *error, long result, const char *what);
 /* fabric_info.c: sets fabric->info, and what follows from it. */
 int fabric_choose(struct fabric *fabric, const struct fabric_options *options,
 		  const struct address *local);
-/* Keeps batches to what suits a side that has this @version of libfabric. */
-void fabric_limit_batches(struct fabric *fabric, uint32_t version);
+/* The longest batch that suits us, and a peer with this @version of libfabric. */
+size_t fabric_longest_batch(const struct fabric *fabric, uint32_t version);
 bool fabric_is(const struct fi_info *info, const char *provider);
 bool fabric_uses_ip(const struct fi_info *info);
+
+/* fabric_peer.c: gives the operation a copy of its data, if it needs one. */
+int fabric_make_copy(struct fabric_op *op);
+void fabric_free_copy(struct fabric_op *op);
+/*
+ * Forgets the peers of an endpoint that has closed. @timed_out says that the
+ * provider may have given up on receives that it was cancelling.
+ */
+void fabric_cut_peers_off(struct fabric *fabric, bool timed_out);
 
 /*
  * fabric_shm.c: each call that moves data is made between taking the turn and

@@ -44,13 +44,16 @@ int fabric_option(void *context, const char *name, const char *value,
 	if (!strcmp(name, "vni"))
 		return parse_number(value ?: "", 1, UINT16_MAX, &options->vni,
 				    error);
+	if (!strcmp(name, "share"))
+		return parse_number(value ?: "", 1, FABRIC_MAX_SHARE,
+				    &options->share, error);
 	if (!strcmp(name, "tagged"))
 		return parse_switch(value, &options->tagged_only, error);
 	if (!strcmp(name, "hmem"))
 		return parse_switch(value, &options->device_memory, error);
 	return fail(
 		error, EINVAL,
-		"the fabric's options are provider, domain, service, vni, tagged and hmem");
+		"the fabric's options are provider, domain, service, vni, share, tagged and hmem");
 }
 
 /* Copies an item of a variable's comma-separated list, if there is one. */

@@ -18,7 +18,8 @@
 #define SHM_PREFIX "fi_shm://"
 #define TRIES_PER_TURN 256
 
-int fabric_open_turn(struct fabric *fabric, uint64_t generation, bool host)
+int fabric_open_turn(struct fabric *fabric, uint64_t generation, bool host,
+		     struct error *error)
 {
 	void *turn = MAP_FAILED;
 	int fd;
@@ -38,14 +39,14 @@ int fabric_open_turn(struct fabric *fabric, uint64_t generation, bool host)
 			    MAP_SHARED, fd, 0);
 	if (turn == MAP_FAILED)
 		fail_errno(
-			fabric->error,
+			error,
 			"shm needs both sides on one machine, as one user; cannot open /dev/shm%s",
 			fabric->turn_name);
 	else
 		fabric->turn = turn;
 	if (fd >= 0)
 		close(fd);
-	return fabric->error->code;
+	return error->code;
 }
 
 static void unlink_turn(struct fabric *fabric)

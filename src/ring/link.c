@@ -5,8 +5,6 @@
 #include "base/pool.h"
 #include "ring/link.h"
 
-#define MEMORY_SIZE ((LINK_SENDS + LINK_RECEIVES) * RING_BATCH_SIZE)
-
 static int socket_failed(struct link *link, ssize_t result)
 {
 	if (link->error.code)
@@ -57,9 +55,17 @@ int link_check_socket(struct link *link)
  * The size of a receive buffer. It can exceed longest_batch, since the peer may
  * send longer batches than we do.
  */
-static size_t batch_size(const struct link *link)
+static size_t receive_size(const struct link *link)
 {
-	return MIN(RING_BATCH_SIZE, link->fabric.longest_message);
+	if (!link_on_fabric(link))
+		return RING_FRAME_SIZE;
+	return MIN(RING_BATCH_SIZE, link->fabric->longest_message);
+}
+
+/* One record may be longer than longest_batch, if the peer has asked for it. */
+static size_t send_size(const struct link *link)
+{
+	return MAX(link->peer.longest_batch, ring_span(RING_INLINE_DATA));
 }
 
 static void sent(struct fabric_op *op)
@@ -73,24 +79,24 @@ static void received(struct fabric_op *op)
 	struct link *link = container_of(op, struct link_batch, op)->link;
 
 	if (!link->heard)
-		fabric_unlink(&link->fabric);
+		fabric_unlink(link->fabric);
 	link->heard = true;
 	if (op->length % RING_RECORD)
 		fail(&link->error, EPROTO, "a batch ends within a record");
 	for (size_t at = 0; at < op->length && !link->error.code;)
 		at += link->take(link, (char *)op->data + at, op->length - at);
-	op->length = batch_size(link);
-	fabric_post(&link->fabric, op);
+	op->length = receive_size(link);
+	fabric_post(&link->peer, op);
 }
 
 static void prepare_batch(struct link *link, struct link_batch *batch,
-			  unsigned int place, enum fabric_action action)
+			  size_t offset, enum fabric_action action)
 {
 	batch->link = link;
 	batch->op = (struct fabric_op){
 		.action = action,
-		.data = link->memory + place * RING_BATCH_SIZE,
-		.length = action == FABRIC_SEND ? 0 : batch_size(link),
+		.data = link->memory + offset,
+		.length = action == FABRIC_SEND ? 0 : receive_size(link),
 		.region = &link->region,
 		.tag = ring_batch_tag(link->generation),
 		.done = action == FABRIC_SEND ? sent : received,
@@ -99,21 +105,26 @@ static void prepare_batch(struct link *link, struct link_batch *batch,
 
 int link_start(struct link *link)
 {
-	link->memory = pages_map(MEMORY_SIZE);
+	size_t sends = LINK_SENDS * send_size(link);
+
+	link->memory_size = sends + LINK_RECEIVES * receive_size(link);
+	link->memory = pages_map(link->memory_size);
 	if (!link->memory)
 		return fail_memory(&link->error);
 	for (unsigned int i = 0; i < LINK_SENDS; i++)
-		prepare_batch(link, &link->sends[i], i, FABRIC_SEND);
+		prepare_batch(link, &link->sends[i], i * send_size(link),
+			      FABRIC_SEND);
 	for (unsigned int i = 0; i < LINK_RECEIVES; i++)
-		prepare_batch(link, &link->receives[i], LINK_SENDS + i,
-			      FABRIC_RECEIVE);
+		prepare_batch(link, &link->receives[i],
+			      sends + i * receive_size(link), FABRIC_RECEIVE);
 	if (!link_on_fabric(link) ||
-	    fabric_register(&link->fabric, &link->region,
-			    (struct fabric_memory){ link->memory, MEMORY_SIZE },
+	    fabric_register(link->fabric, &link->region,
+			    (struct fabric_memory){ link->memory,
+						    link->memory_size },
 			    &link->error))
 		return link->error.code;
 	for (unsigned int i = 0; i < LINK_RECEIVES; i++)
-		fabric_post(&link->fabric, &link->receives[i].op);
+		fabric_post(&link->peer, &link->receives[i].op);
 	return link->error.code;
 }
 
@@ -130,7 +141,7 @@ void link_flush(struct link *link)
 	}
 	batch->in_flight = true;
 	link->filling = (link->filling + 1) % LINK_SENDS;
-	fabric_post(&link->fabric, &batch->op);
+	fabric_post(&link->peer, &batch->op);
 }
 
 void *link_reserve(struct link *link, uint32_t data_length)
@@ -139,7 +150,7 @@ void *link_reserve(struct link *link, uint32_t data_length)
 	size_t span = ring_span(data_length);
 
 	if (!link_on_fabric(link) ||
-	    batch->op.length + span > link->fabric.longest_batch)
+	    batch->op.length + span > link->peer.longest_batch)
 		link_flush(link);
 	batch = &link->sends[link->filling];
 	if (batch->in_flight || link->error.code)
@@ -148,24 +159,26 @@ void *link_reserve(struct link *link, uint32_t data_length)
 	return (char *)batch->op.data + batch->op.length - span;
 }
 
-bool link_poll(struct link *link)
+bool link_read_frame(struct link *link)
 {
 	void *frame = link->receives[0].op.data;
 
-	if (link_on_fabric(link))
-		return fabric_poll(&link->fabric);
 	if (link->error.code || !link_read_socket(link, frame, RING_FRAME_SIZE))
 		return false;
 	link->take(link, frame, RING_FRAME_SIZE);
 	return true;
 }
 
-void link_close(struct link *link)
+void link_close_socket(struct link *link)
 {
-	fabric_close(&link->fabric);
 	if (link->socket >= 0)
 		close(link->socket);
 	link->socket = -1;
-	pages_unmap(link->memory, MEMORY_SIZE);
+}
+
+void link_close(struct link *link)
+{
+	link_close_socket(link);
+	fabric_free_pages(&link->peer, link->memory, link->memory_size);
 	link->memory = NULL;
 }

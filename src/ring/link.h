@@ -3,8 +3,8 @@
  * One side of an ofi:// queue: a socket, the greetings on it, and batches of
  * records in both directions. Batches may overtake each other.
  *
- * The link owns its socket, its endpoint and the batches' memory until
- * link_close(). A record from link_reserve() must be filled in before the next
+ * The link owns its socket and the batches' memory until link_close(), but not
+ * its endpoint. A record from link_reserve() must be filled in before the next
  * call on the link. A record that take() is given is valid only during that
  * call.
  */
@@ -26,6 +26,7 @@ struct link {
 	/* The owner sets these. */
 	int socket;
 	uint64_t generation;
+	struct fabric *fabric; /* NULL if the records use the socket */
 	/*
 	 * Handles one record, and returns its span. The span is ignored if it
 	 * has set the link's error.
@@ -33,8 +34,9 @@ struct link {
 	size_t (*take)(struct link *link, const void *record, size_t room);
 
 	struct error error; /* the first failure, after which nothing moves */
-	struct fabric fabric; /* not open if the records use the socket */
+	struct fabric_peer peer;
 	char *memory;
+	size_t memory_size;
 	struct fabric_region region;
 	struct link_batch sends[LINK_SENDS], receives[LINK_RECEIVES];
 	unsigned int filling; /* the next of the sends to go */
@@ -44,7 +46,7 @@ struct link {
 
 static inline bool link_on_fabric(const struct link *link)
 {
-	return link->fabric.endpoint;
+	return link->fabric;
 }
 
 /* link_greeting.c. Fills in the magic and the version. */
@@ -68,14 +70,12 @@ int link_start(struct link *link);
 /* Room for a record and its data, or NULL until a batch has been sent. */
 void *link_reserve(struct link *link, uint32_t data_length);
 void link_flush(struct link *link);
-/* Returns whether anything moved. */
-bool link_poll(struct link *link);
+/* Takes the next record on the socket, and returns whether there was one. */
+bool link_read_frame(struct link *link);
 /* Fails if the peer has closed the socket. Bytes on it mean nothing. */
 int link_check_socket(struct link *link);
-/*
- * Revokes every key, and then closes the socket. A peer that sees the socket
- * close therefore knows that the keys are dead.
- */
+void link_close_socket(struct link *link);
+/* The link's peer must have been forgotten, and its region deregistered. */
 void link_close(struct link *link);
 
 #endif

@@ -6,7 +6,8 @@ subdir('pci')
 
 if libfabric.found()
   target_sources += files(
-    'ofi/exchange.c', 'ofi/listener.c', 'ofi/queue.c')
+    'ofi/endpoint.c', 'ofi/exchange.c', 'ofi/listener.c', 'ofi/queue.c',
+    'ofi/sharing.c')
 endif
 
 rdmacm = dependency('librdmacm', required: get_option('rdma'))

@@ -4,6 +4,7 @@ import pytest
 
 from peers.nvme import NQN
 from programs import Target
+from ring_target import Ring
 from peers.sma import Agent, Storage
 
 
@@ -33,6 +34,12 @@ def serve(start):
 @pytest.fixture
 def target(serve):
     return serve("mem:16M")
+
+
+@pytest.fixture
+def ring(serve):
+    return lambda name, *volumes, **options: Ring(
+        serve, name, volumes or ["mem:4M"], **options)
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from labkit.host import cached
-from programs import sanitized
+from programs import REPO, sanitized
 
 LOOPBACK = "ofi://127.0.0.1:0"
 LNX = {
@@ -36,25 +36,34 @@ def newer_libfabric():
     return cached("libfabric-2", "fetching libfabric 2", install) / "env/lib"
 
 
-def strict(real):
+def strict():
     folder = sanitized() / "strict"
     if not folder.exists():
         folder.mkdir()
         (folder / "libfabric.so.1").symlink_to(
             "../tests/block/libstrict_fabric.so")
-    return {"LD_LIBRARY_PATH": f"{folder}:{real}",
-            "STRICT_REAL": str(real / "libfabric.so.1")}
+    return folder
 
 
-def way(name):
-    """bar, or PROVIDER[+tagged]-1 or -2, by the version of libfabric."""
+def plain_strict(folder):
+    """The stand-in for cxi, for programs that have no sanitizers."""
+    subprocess.run(["cc", "-O2", "-shared", "-fPIC", "-D_GNU_SOURCE",
+                    f"-I{REPO}/src", "-Wl,-Bsymbolic",
+                    REPO / "tests/block/models/strict_fabric.c",
+                    "-o", folder / "libfabric.so.1"], check=True)
+    return folder
+
+
+def way(name, stand_in=None):
+    """bar, or PROVIDER[+OPTION]-1 or -2, by the version of libfabric."""
     if name == "bar":
         return "bar://window", dict(os.environ)
     provider, version = name.split("-")
     real = debian_libfabric() if version == "1" else newer_libfabric()
     settings = LNX.copy() if provider == "lnx" else {}
     if provider.startswith("cxi"):
-        settings |= strict(real)
+        settings |= {"LD_LIBRARY_PATH": f"{stand_in or strict()}:{real}",
+                     "STRICT_REAL": str(real / "libfabric.so.1")}
     elif version == "2":
         settings["LD_LIBRARY_PATH"] = str(real)
     return (f"{LOOPBACK}?provider={provider.replace('+', '&')}",

@@ -20,6 +20,8 @@ executable('replaced_user', 'replaced_user.c', dependencies: everything)
 executable('patient_user', 'patient_user.c', dependencies: everything)
 executable('team_user', 'team_user.c', dependencies: everything)
 executable('ring_user', 'ring_user.c', dependencies: everything)
+executable('ring_crowd', 'ring_crowd.c', dependencies: everything)
+executable('ring_forger', 'ring_forger.c', dependencies: everything)
 shared_module('crash_points', 'models/crash_points.c')
 shared_module('strict_fabric', 'models/strict_fabric.c',
   include_directories: includes,

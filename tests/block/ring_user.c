@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
  * What an application relies on of its buffers. Arguments: "buffers URI",
- * "device_memory URI", "partition URI" (in a network namespace of its own) or
- * "abandon URI TARGET_PID ROUNDS".
+ * "device_memory URI", "give_up URI", "partition URI" (in a network namespace of
+ * its own) or "abandon URI TARGET_PID ROUNDS".
  */
 #include <errno.h>
 #include <signal.h>
@@ -209,6 +209,21 @@ static void abandon_once(bool allocated)
 	slingstone_close(device);
 }
 
+/*
+ * The strict provider stalls this write's message. At exit, it checks that we have
+ * no use of the memory that it was given.
+ */
+static void give_up(void)
+{
+	static char own[SIZE];
+	int result = 1;
+
+	connect_within(500);
+	CHECK(!slingstone_write(device, own, 0, SIZE, 0, store, &result));
+	CHECK(slingstone_poll(device, -1) == -ETIMEDOUT && result < 0);
+	slingstone_close(device);
+}
+
 /* The network fails under a write, and takes our reset with it. */
 static void partition(void)
 {
@@ -243,6 +258,8 @@ int main(int argc, char **argv)
 		buffers();
 	} else if (!strcmp(argv[1], "partition")) {
 		partition();
+	} else if (!strcmp(argv[1], "give_up")) {
+		give_up();
 	} else if (!strcmp(argv[1], "device_memory")) {
 		device_memory();
 	} else {

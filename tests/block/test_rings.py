@@ -1,8 +1,6 @@
 """libslingstone against the target, over every way to run the rings."""
 
-import contextlib
 import json
-import os
 import random
 import signal
 import struct
@@ -15,72 +13,10 @@ import pytest
 from fabrics import LOOPBACK, way
 from peers.nvme import H2C, HOST, NQN, PATIENCE, WRITE, blocks, pdu, transfer
 from programs import RpcError, refusal, sanitized, slingstone, until
+from ring_target import OTHER_HOST, succeeds
 
 MIB = 1 << 20
 REAL = ["bar", "tcp-1", "shm-1", "tcp-2", "shm-2", "lnx-2"]
-OTHER_HOST = f"hostnqn={HOST}.other"
-
-
-class Ring:
-    """A target with a ring listener, and a TCP one to look in by."""
-
-    def __init__(self, serve, name, volumes, more=(), options="", **settings):
-        listen, self.environment = way(name)
-        self.environment |= settings
-        self.target = serve(*volumes, env=self.environment,
-                            more=["--listen", listen + options, *more])
-        [self.uri] = self.target.ring_uris
-
-    def command(self, program, *arguments):
-        return subprocess.Popen(
-            [sanitized() / program, *map(str, arguments)], text=True,
-            env=self.environment, stderr=subprocess.PIPE)
-
-    def run(self, program, *arguments):
-        succeeds(self.command(f"tests/block/{program}", *arguments))
-
-    def operations(self):
-        if not self.target.held:
-            self.target.controller()
-        log = self.target.held[0].log(2, 512).data
-        return sum(struct.unpack_from("<Q8xQ", log, 64))
-
-    @contextlib.contextmanager
-    def load(self, size="1M", kind="randrw", query=OTHER_HOST):
-        """A host that is in mid-I/O, and is killed afterwards."""
-        with self.command("slingstone", "perf", f"{self.uri}?{query}",
-                          "--rw", kind, "--bs", size, "--depth", 4,
-                          "--seconds", 600) as host:
-            try:
-                until(lambda: self.queues(OTHER_HOST) or host.poll())
-                before = self.operations()
-                until(lambda: self.operations() > before + 16 or host.poll())
-                assert host.poll() is None, host.stderr.read()
-                yield host
-            finally:
-                host.kill()
-
-    def queues(self, query=""):
-        return sum(each["num_io_qpairs"] for each in self.target.rpc(
-            "nvmf_subsystem_get_controllers", nqn=NQN)
-            if each["hostnqn"].endswith(query.partition("=")[2]))
-
-    def descriptors(self):
-        return len(os.listdir(f"/proc/{self.target.process.pid}/fd"))
-
-
-def succeeds(process):
-    try:
-        complaint = process.communicate(timeout=5 * PATIENCE)[1]
-    finally:
-        process.kill()
-    assert process.returncode == 0, complaint
-
-
-@pytest.fixture
-def ring(serve):
-    return lambda name, *volumes, **options: Ring(
-        serve, name, volumes or ["mem:4M"], **options)
 
 
 @pytest.mark.parametrize("name", [*REAL, "tcp+tagged-1", "cxi-1", "cxi-2",
@@ -236,7 +172,7 @@ def test_an_endpoint_closes_only_when_the_nic_has_given_its_rma_up(ring,
         return served.operations() == before + 1
 
     with served.load(kind="read"):
-        stall.touch()
+        stall.write_text(str(MIB))
         until(is_stalled)
     until(lambda: len(served.target.rpc(
         "nvmf_subsystem_get_qpairs", nqn=NQN)) <= 2)

@@ -5,12 +5,17 @@
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "host/ofi/ofi.h"
+
+#define DRAIN_NAP_US 1000
 
 static int ofi_option(struct host_config *config, const char *name,
 		      const char *value, struct error *error)
 {
+	if (!strcmp(name, "share"))
+		return fail(error, EINVAL, "it is an option for listeners");
 	return fabric_option(&config->fabric, name, value, error);
 }
 
@@ -32,10 +37,12 @@ static int await_greeting(struct ofi_connection *connection,
 	return link->error.code;
 }
 
-static int open_endpoint(struct link *link, struct fabric_options options,
+static int open_endpoint(struct ofi_connection *connection,
+			 struct fabric_options options,
 			 const struct ring_greeting *offer,
 			 struct ring_greeting *hello)
 {
+	struct link *link = &connection->link;
 	struct address local = {}, peer;
 
 	addresses_of_socket(link->socket, &local, &peer);
@@ -46,13 +53,15 @@ static int open_endpoint(struct link *link, struct fabric_options options,
 	if (fabric_adopt_vni(&options, offer->vni ?: offer->chosen_vni,
 			     &link->error))
 		return link->error.code;
-	if (fabric_open(&link->fabric, &options, &local, &link->error))
+	link->fabric = &connection->fabric;
+	if (fabric_open(link->fabric, &options, &local, &link->error))
 		return fail_within(&link->error, "the target uses %s, but",
 				   offer->provider);
-	if (fabric_describe(&link->fabric, hello) ||
+	if (fabric_describe(link->fabric, hello) ||
 	    link_check_providers(link, hello, offer))
 		return link->error.code;
-	return fabric_open_turn(&link->fabric, link->generation, true);
+	return fabric_open_turn(link->fabric, link->generation, true,
+				&link->error);
 }
 
 static int greet(struct ofi_connection *connection)
@@ -64,7 +73,7 @@ static int greet(struct ofi_connection *connection)
 
 	if (await_greeting(connection, &theirs) ||
 	    (!connection->queue->admin &&
-	     open_endpoint(link, config->fabric, &theirs, &hello))) {
+	     open_endpoint(connection, config->fabric, &theirs, &hello))) {
 		link_refuse(link);
 		return link->error.code;
 	}
@@ -73,8 +82,8 @@ static int greet(struct ofi_connection *connection)
 	if (link_send_greeting(link, &hello) ||
 	    await_greeting(connection, &theirs) ||
 	    (link_on_fabric(link) &&
-	     fabric_meet(&link->fabric, &theirs,
-			 *config->fabric.domain ? NULL : &peer)))
+	     fabric_meet(link->fabric, &link->peer, &theirs,
+			 *config->fabric.domain ? NULL : &peer, &link->error)))
 		return link->error.code;
 	/*
 	 * The target waits for its probes to be acknowledged, so the
@@ -107,10 +116,27 @@ static int ofi_connect(struct host_queue *queue, struct error *error)
 	return link->error.code;
 }
 
+/* When this returns, no transfer can reach the application's buffers. */
+static void close_endpoint(struct ofi_connection *connection)
+{
+	struct fabric_peer *peer = &connection->link.peer;
+	struct fabric *fabric = &connection->fabric;
+
+	if (!fabric_leave(peer) && fabric->outlives_close)
+		fabric_poll(fabric);
+	while (!fabric_leave(peer) && fabric_must_drain(fabric)) {
+		if (!fabric_poll(fabric))
+			usleep(DRAIN_NAP_US);
+	}
+	fabric_close(fabric);
+}
+
+/* The socket closes last, so a target that sees it close knows our keys are dead. */
 static void ofi_disconnect(struct host_queue *queue)
 {
 	struct ofi_connection *connection = queue->connection;
 
+	close_endpoint(connection);
 	link_close(&connection->link);
 	for (unsigned int i = 0; i < connection->exchange_count; i++)
 		free(connection->exchanges[i].copy);
@@ -119,7 +145,7 @@ static void ofi_disconnect(struct host_queue *queue)
 
 static struct fabric *fabric_of(struct host_queue *queue)
 {
-	return &((struct ofi_connection *)queue->connection)->link.fabric;
+	return &((struct ofi_connection *)queue->connection)->fabric;
 }
 
 static int enrol(struct host_queue *queue, struct host_buffer *buffer,

@@ -29,12 +29,13 @@ static size_t inline_limit(const struct link *link)
 {
 	if (!link_on_fabric(link))
 		return RING_INLINE_DATA;
-	return MIN(RING_INLINE_DATA, link->fabric.longest_batch - RING_RECORD);
+	return MIN(RING_INLINE_DATA, link->peer.longest_batch - RING_RECORD);
 }
 
-static enum nvme_sgl_type choose_path(const struct link *link,
+static enum nvme_sgl_type choose_path(const struct ofi_connection *connection,
 				      const struct host_request *request)
 {
+	const struct fabric *fabric = &connection->fabric;
 	bool on_device = request->buffer && request->buffer->memory.kind;
 
 	/*
@@ -42,14 +43,12 @@ static enum nvme_sgl_type choose_path(const struct link *link,
 	 * would be too long to inject.
 	 */
 	if (is_read(request) && request->length &&
-	    request->length == link->fabric.inject_size &&
-	    link->fabric.shares_memory)
+	    request->length == fabric->inject_size && fabric->shares_memory)
 		return NVME_SGL_TRANSPORT;
 	if (!request->length ||
-	    (request->length <= inline_limit(link) && !on_device))
+	    (request->length <= inline_limit(&connection->link) && !on_device))
 		return NVME_SGL_IN_CAPSULE;
-	if (is_read(request) ? link->fabric.has_rma :
-			       link->fabric.has_rma_reads)
+	if (is_read(request) ? fabric->has_rma : fabric->has_rma_reads)
 		return NVME_SGL_KEYED;
 	return NVME_SGL_TRANSPORT;
 }
@@ -75,8 +74,8 @@ static int register_data(struct ofi_exchange *exchange, struct error *error)
 		is_read(request) ? FABRIC_WRITABLE : FABRIC_READABLE,
 	};
 
-	return fabric_register(&exchange->connection->link.fabric,
-			       &exchange->region, memory, error);
+	return fabric_register(&exchange->connection->fabric, &exchange->region,
+			       memory, error);
 }
 
 /*
@@ -110,7 +109,7 @@ static void expose(struct ofi_exchange *exchange, struct nvme_command *command)
 	if (exchange->path != NVME_SGL_KEYED)
 		return;
 	command->sgl.address =
-		fabric_address(&link->fabric, region, data_of(exchange));
+		fabric_address(link->fabric, region, data_of(exchange));
 	RING_KEY(command) = region->key;
 }
 
@@ -119,7 +118,7 @@ static bool fill_ring(struct ofi_connection *connection,
 {
 	struct ofi_exchange *exchange =
 		&connection->exchanges[request->command.id];
-	enum nvme_sgl_type path = choose_path(&connection->link, request);
+	enum nvme_sgl_type path = choose_path(connection, request);
 	uint32_t carried = path == NVME_SGL_IN_CAPSULE && !is_read(request) ?
 				   request->length :
 				   0;
@@ -172,7 +171,7 @@ static void finish_if_done(struct ofi_exchange *exchange)
 	    (exchange->path == NVME_SGL_TRANSPORT && !exchange->asked &&
 	     !nvme_status(&request->completion)))
 		return;
-	fabric_deregister(&connection->link.fabric, &exchange->region);
+	fabric_deregister(&connection->fabric, &exchange->region);
 	if (connection->link.error.code)
 		return;
 	free(exchange->copy);
@@ -217,8 +216,9 @@ static size_t begin_transfer(struct ofi_exchange *exchange)
 		.region = region_of(exchange),
 		.tag = ring_data_tag(link->generation, request->command.id),
 		.done = moved,
+		.is_reused = true,
 	};
-	fabric_post(&link->fabric, &exchange->op);
+	fabric_post(&link->peer, &exchange->op);
 	return RING_RECORD;
 }
 
@@ -264,17 +264,31 @@ static void rest(struct ofi_connection *connection, int timeout_ms)
 	/* The sleep is short even with a descriptor, as cxi can miss a wake-up. */
 	struct timespec nap = host_nap(connection->queue, timeout_ms);
 	enum fabric_rest how = link_on_fabric(link) ?
-				       fabric_prepare_rest(&link->fabric) :
+				       fabric_prepare_rest(link->fabric) :
 				       FABRIC_NAP;
 
 	if (how == FABRIC_KEEP_POLLING ||
-	    (link->fabric.in_software && connection->exposed &&
+	    (connection->fabric.in_software && connection->exposed &&
 	     now_ns() <
 		     connection->queue->silent_since + FABRIC_COPY_PATIENCE_NS))
 		return;
 	if (how == FABRIC_AWAIT_FD)
-		wanted[1].fd = link->fabric.wait_fd;
+		wanted[1].fd = connection->fabric.wait_fd;
 	ppoll(wanted, ARRAY_SIZE(wanted), &nap, NULL);
+}
+
+/* Returns whether anything moved. */
+static bool poll_link(struct link *link)
+{
+	bool found;
+
+	if (!link_on_fabric(link))
+		return link_read_frame(link);
+	if (link->error.code)
+		return false;
+	found = fabric_poll(link->fabric);
+	fabric_deliver(&link->peer);
+	return found;
 }
 
 int ofi_progress(struct host_queue *queue, int timeout_ms, struct error *error)
@@ -286,7 +300,7 @@ int ofi_progress(struct host_queue *queue, int timeout_ms, struct error *error)
 	send_unsent(connection);
 	if (timeout_ms && !link->error.code)
 		rest(connection, timeout_ms);
-	alive = link_poll(link);
+	alive = poll_link(link);
 	if (alive)
 		connection->idle_polls = 0;
 	else if (link_on_fabric(link) &&

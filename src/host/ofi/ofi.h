@@ -17,6 +17,7 @@ struct ofi_exchange {
 
 struct ofi_connection {
 	struct link link;
+	struct fabric fabric; /* not open for an admin queue */
 	struct host_queue *queue;
 	struct host_request_list unsent;
 	unsigned int exposed; /* open commands whose data travels apart */

@@ -44,7 +44,7 @@ static void start_tagged(struct ofi_queue *queue, struct ofi_request *request)
 {
 	if (request->op.action == FABRIC_SEND)
 		link_flush(&queue->link);
-	fabric_post(&queue->link.fabric, &request->op);
+	fabric_post(&queue->link.peer, &request->op);
 }
 
 static void write_owed_records(struct ofi_queue *queue)
@@ -81,18 +81,22 @@ static void owe(struct ofi_request *request, enum ring_record_kind record)
 	ofi_queue_rouse(queue);
 }
 
+static void start_postponed(struct ofi_queue *queue);
+
 static void moved(struct fabric_op *op)
 {
 	struct ofi_request *request = container_of(op, struct ofi_request, op);
 	struct ofi_queue *queue = to_ofi_queue(request->base.queue);
 
+	fabric_deregister(queue->link.fabric, &request->region);
 	queue->transfers--;
+	start_postponed(queue);
 	if (op->action == FABRIC_WRITE || op->action == FABRIC_SEND) {
 		owe(request, RING_COMPLETION);
 	} else if (op->length != request->base.length) {
 		fail(&queue->link.error, EPROTO, "it sent too little data");
 	} else if (op->action == FABRIC_READ ||
-		   !queue->link.fabric.shares_memory ||
+		   !queue->link.fabric->shares_memory ||
 		   !link_check_socket(&queue->link)) {
 		/*
 		 * With shared memory, the socket was checked first. A host that
@@ -108,22 +112,33 @@ static struct fabric_region *region_of(struct ofi_request *request)
 {
 	struct nvme_request *base = &request->base;
 	struct ofi_queue *queue = to_ofi_queue(base->queue);
+	struct fabric_memory memory = { base->data, base->length };
+	struct fabric_region *region = &request->region;
 
-	if (base->source == NVME_IN_SLOT)
-		return &queue->slots_region;
 	if (base->source == NVME_IN_POOL)
-		return &queue->pool_region;
-	if (fabric_register(&queue->link.fabric, &request->region,
-			    (struct fabric_memory){ base->data, base->length },
-			    &queue->link.error))
+		return &queue->endpoint->pool_region;
+	/*
+	 * Registering pins memory, and most hosts have all data of a slot's size
+	 * travel in batches.
+	 */
+	if (base->source == NVME_IN_SLOT) {
+		region = &queue->slots_region;
+		memory = (struct fabric_memory){ queue->memory->slots,
+						 MAX(queue->base.depth,
+						     NVME_ADMIN_DEPTH) *
+							 RING_INLINE_DATA };
+	}
+	if (!region->mr && fabric_register(queue->link.fabric, region, memory,
+					   &queue->link.error))
 		return NULL;
-	return &request->region;
+	return region;
 }
 
-static void move_data(struct ofi_request *request, bool outward)
+static void start_transfer(struct ofi_request *request)
 {
 	struct nvme_request *base = &request->base;
 	struct ofi_queue *queue = to_ofi_queue(base->queue);
+	bool outward = nvme_direction(&base->command) == NVME_TO_HOST;
 	bool tagged = base->command.sgl.type == NVME_SGL_TRANSPORT;
 	struct fabric_region *region = region_of(request);
 
@@ -142,19 +157,44 @@ static void move_data(struct ofi_request *request, bool outward)
 		.address = base->command.sgl.address,
 		.key = RING_KEY(&base->command),
 		.done = moved,
+		.is_reused = true,
 	};
 	if (tagged) {
 		owe(request, RING_TRANSFER);
 		return;
 	}
-	fabric_post(&queue->link.fabric, &request->op);
+	fabric_post(&queue->link.peer, &request->op);
 	ofi_queue_rouse(queue);
+}
+
+/*
+ * A queue keeps to its quota of the endpoint, so that a host whose transfers do
+ * not end leaves the others their room.
+ */
+static void start_postponed(struct ofi_queue *queue)
+{
+	struct ofi_request *request;
+
+	while (queue->transfers < queue->most_transfers &&
+	       !queue->link.error.code &&
+	       (request = STAILQ_FIRST(&queue->postponed))) {
+		STAILQ_REMOVE_HEAD(&queue->postponed, link);
+		start_transfer(request);
+	}
+}
+
+static void move_data(struct ofi_request *request)
+{
+	struct ofi_queue *queue = to_ofi_queue(request->base.queue);
+
+	STAILQ_INSERT_TAIL(&queue->postponed, request, link);
+	start_postponed(queue);
 }
 
 void ofi_fetch(struct nvme_request *base)
 {
 	to_ofi_request(base)->held = true;
-	move_data(to_ofi_request(base), false);
+	move_data(to_ofi_request(base));
 }
 
 /*
@@ -167,7 +207,7 @@ void ofi_respond(struct nvme_request *base)
 
 	request->held = true;
 	if (base->reply_length && !travels_inline(base))
-		move_data(request, true);
+		move_data(request);
 	else
 		owe(request, RING_COMPLETION);
 }
@@ -177,8 +217,6 @@ void ofi_recycle(struct nvme_request *base)
 	struct ofi_request *request = to_ofi_request(base);
 
 	request->held = false;
-	fabric_deregister(&to_ofi_queue(base->queue)->link.fabric,
-			  &request->region);
 	STAILQ_INSERT_HEAD(&to_ofi_queue(base->queue)->free, request, link);
 }
 
@@ -201,14 +239,18 @@ static uint32_t inline_limit(const struct link *link)
 	return link_on_fabric(link) ? RING_INLINE_DATA : NVME_PAGE;
 }
 
+static bool has_rma(const struct fabric *fabric,
+		    const struct nvme_command *command)
+{
+	return nvme_direction(command) == NVME_TO_HOST ? fabric->has_rma :
+							 fabric->has_rma_reads;
+}
+
 static enum nvme_status check_path(const struct ofi_queue *queue,
 				   const struct nvme_command *command)
 {
 	const struct nvme_sgl *sgl = &command->sgl;
 	const struct link *link = &queue->link;
-	bool has_rma = nvme_direction(command) == NVME_TO_HOST ?
-			       link->fabric.has_rma :
-			       link->fabric.has_rma_reads;
 
 	if (!sgl->length)
 		return NVME_SUCCESS;
@@ -222,7 +264,7 @@ static enum nvme_status check_path(const struct ofi_queue *queue,
 	 */
 	if (link_on_fabric(link) && queue->base.id &&
 	    (sgl->type == NVME_SGL_TRANSPORT ||
-	     (sgl->type == NVME_SGL_KEYED && has_rma)))
+	     (sgl->type == NVME_SGL_KEYED && has_rma(link->fabric, command))))
 		return NVME_SUCCESS;
 	return NVME_SGL_TYPE_INVALID;
 }

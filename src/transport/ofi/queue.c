@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* A queue's socket and endpoint: watching, polling and closing them. */
+/* A queue's life: watching its socket, serving it, and taking its buffers back. */
 #include <errno.h>
 #include <linux/sockios.h>
 #include <stdlib.h>
@@ -9,22 +9,9 @@
 #include "transport/ofi/ofi.h"
 #include "transport/table.h"
 
-/*
- * Even a queue with a descriptor to wait on polls this often, because cxi can
- * miss a wake-up.
- */
-#define NAP_WITH_FD_NS (128 * NS_PER_MS)
 #define LINGER_TICK_MS 100
-#define LINGER_TICKS_ON_EXIT 10
 
-static atomic_bool exiting;
-
-void ofi_prepare_exit(void)
-{
-	exiting = true;
-}
-
-static void close_if_failed(struct ofi_queue *queue)
+void ofi_close_if_failed(struct ofi_queue *queue)
 {
 	const struct error *error = &queue->link.error;
 
@@ -47,50 +34,108 @@ static bool still_in_doubt(struct ofi_queue *queue)
 	 * empties that queue too.
 	 */
 	queue->in_doubt = link_check_socket(&queue->link) || unacknowledged;
-	if (!queue->in_doubt) {
-		loop_rewatch(queue->base.loop, &queue->fabric_watch, EPOLLIN);
-		pacer_rouse(&queue->pacer);
-	}
-	close_if_failed(queue);
 	return queue->in_doubt;
 }
 
-static bool serve(struct ofi_queue *queue)
+static void destroy(struct ofi_queue *queue)
 {
-	bool worked;
+	pages_unmap(queue->memory, sizeof(*queue->memory));
+	free(queue);
+}
 
-	if (queue->base.closing || still_in_doubt(queue))
-		return false;
-	worked = link_poll(&queue->link);
-	ofi_send_records(queue);
-	close_if_failed(queue);
+static void release_idle_requests(struct ofi_queue *queue)
+{
+	for (unsigned int i = 0; i < queue->requests_made; i++) {
+		struct ofi_request *request = &queue->memory->requests[i];
+
+		if (!request->held || fabric_holds_data(&request->op))
+			continue;
+		fabric_deregister(queue->link.fabric, &request->region);
+		nvme_request_release(&request->base);
+	}
+}
+
+static void close_and_release(struct ofi_queue *queue)
+{
+	link_close(&queue->link);
+	release_idle_requests(queue);
+	if (queue->is_freed)
+		destroy(queue);
+}
+
+static bool host_has_gone(struct ofi_queue *queue)
+{
+	char stray[NVME_PAGE];
+	ssize_t received = recv(queue->link.socket, stray, sizeof(stray), 0);
+
+	return !received || (received < 0 && errno != EAGAIN);
+}
+
+static void linger(struct ticker *ticker)
+{
+	struct ofi_queue *queue =
+		container_of(ticker, struct ofi_queue, linger);
+
+	if (!host_has_gone(queue) && !ofi_must_exit(&queue->exit_deadline))
+		return;
+	loop_stop_ticker(queue->base.loop, ticker);
+	close_and_release(queue);
+}
+
+/*
+ * Where the host's process does the copying, a transfer can outlive our
+ * endpoint, and ends when the host closes its socket. Closing the endpoint has
+ * just freed descriptors, so the timer should get one.
+ */
+static bool begin_lingering(struct ofi_queue *queue)
+{
+	queue->linger.tick = linger;
+	return queue->is_exposed && !host_has_gone(queue) &&
+	       !loop_start_ticker(queue->base.loop, &queue->linger,
+				  LINGER_TICK_MS, &(struct error){});
+}
+
+/* Takes back from the fabric as much of a stopped queue as it will give. */
+static void take_back(struct ofi_queue *queue)
+{
+	struct link *link = &queue->link;
+	bool is_idle = fabric_leave(&link->peer);
+
+	if (!queue->is_exposed)
+		release_idle_requests(queue);
+	if (!is_idle)
+		return;
+	fabric_deregister(link->fabric, &link->region);
+	fabric_deregister(link->fabric, &queue->slots_region);
+	fabric_forget(&link->peer);
+	if (queue->endpoint)
+		ofi_give_place_up(queue);
+	if (!begin_lingering(queue))
+		close_and_release(queue);
+}
+
+void ofi_queue_serve(struct ofi_queue *queue)
+{
+	if (queue->has_stopped) {
+		take_back(queue);
+		return;
+	}
+	/* While it is in doubt, it stays due and its messages wait in their batches. */
+	if (!queue->base.closing && !still_in_doubt(queue)) {
+		fabric_deliver(&queue->link.peer);
+		ofi_send_records(queue);
+	}
+	ofi_close_if_failed(queue);
+}
+
+static bool serve_socket(struct ofi_queue *queue)
+{
+	bool worked = !queue->base.closing && link_read_frame(&queue->link);
+
+	if (!queue->base.closing)
+		ofi_send_records(queue);
+	ofi_close_if_failed(queue);
 	return worked;
-}
-
-static bool poll_fabric(struct pacer *pacer)
-{
-	return serve(container_of(pacer, struct ofi_queue, pacer));
-}
-
-static uint64_t prepare_nap(struct pacer *pacer)
-{
-	struct ofi_queue *queue = container_of(pacer, struct ofi_queue, pacer);
-	enum fabric_rest how;
-
-	if (queue->in_doubt)
-		return PACER_USUAL_NAP_NS;
-	how = fabric_prepare_rest(&queue->link.fabric);
-	if (how == FABRIC_KEEP_POLLING ||
-	    (queue->link.fabric.in_software && queue->transfers &&
-	     loop_now(pacer->loop) <
-		     pacer->last_work + FABRIC_COPY_PATIENCE_NS))
-		return 0;
-	return how == FABRIC_AWAIT_FD ? NAP_WITH_FD_NS : PACER_USUAL_NAP_NS;
-}
-
-static void fabric_ready(struct watch *watch, uint32_t events)
-{
-	pacer_wake(&container_of(watch, struct ofi_queue, fabric_watch)->pacer);
 }
 
 static void flush_socket(struct task *task)
@@ -98,28 +143,17 @@ static void flush_socket(struct task *task)
 	struct ofi_queue *queue = container_of(task, struct ofi_queue, flush);
 
 	ofi_send_records(queue);
-	close_if_failed(queue);
+	ofi_close_if_failed(queue);
 }
 
 void ofi_queue_rouse(struct ofi_queue *queue)
 {
-	if (link_on_fabric(&queue->link))
-		pacer_rouse(&queue->pacer);
-	else
+	if (!link_on_fabric(&queue->link)) {
 		loop_defer(queue->base.loop, &queue->flush);
-}
-
-static void start_polling(struct ofi_queue *queue)
-{
-	struct link *link = &queue->link;
-
-	queue->pacer.poll = poll_fabric;
-	queue->pacer.prepare_nap = prepare_nap;
-	queue->fabric_watch.fd = link->fabric.wait_fd;
-	if (!pacer_start(&queue->pacer, queue->base.loop, &link->error) &&
-	    link->fabric.wait_fd >= 0 &&
-	    loop_watch(queue->base.loop, &queue->fabric_watch, EPOLLIN))
-		fail_errno(&link->error, "cannot watch the endpoint");
+		return;
+	}
+	queue->link.peer.is_due = true;
+	pacer_rouse(&queue->endpoint->pacer);
 }
 
 static void socket_ready(struct watch *watch, uint32_t events)
@@ -129,16 +163,13 @@ static void socket_ready(struct watch *watch, uint32_t events)
 
 	if (queue->base.closing)
 		return;
-	if (!queue->greeted) {
-		ofi_greet(queue);
-		if (queue->greeted && link_on_fabric(&queue->link))
-			start_polling(queue);
-	} else if (link_on_fabric(&queue->link)) {
+	if (queue->endpoint)
 		link_check_socket(&queue->link);
-	} else {
-		serve(queue);
-	}
-	close_if_failed(queue);
+	else if (queue->greeted)
+		serve_socket(queue);
+	else
+		ofi_greet(queue);
+	ofi_close_if_failed(queue);
 }
 
 /*
@@ -151,19 +182,14 @@ static void queue_catch_up(struct nvme_queue *base)
 	struct ofi_queue *queue = to_ofi_queue(base);
 
 	if (!link_on_fabric(&queue->link)) {
-		for (int i = 0; i < NVME_MAX_DEPTH && serve(queue); i++)
+		for (int i = 0; i < NVME_MAX_DEPTH && serve_socket(queue); i++)
 			;
 		return;
 	}
-	/*
-	 * The fabric's descriptor is ignored meanwhile. It would stay ready,
-	 * and keep the thread awake.
-	 */
-	loop_rewatch(base->loop, &queue->fabric_watch, 0);
 	queue->in_doubt = true;
 	link_write_socket(&queue->link, "", 1);
-	close_if_failed(queue);
-	pacer_rouse(&queue->pacer);
+	ofi_close_if_failed(queue);
+	ofi_queue_rouse(queue);
 }
 
 static void queue_start(struct nvme_queue *base)
@@ -177,87 +203,32 @@ static void queue_start(struct nvme_queue *base)
 		fail_errno(&link->error, "cannot set up a queue");
 	else
 		link_send_greeting(link, &queue->terms.offer);
-	close_if_failed(queue);
+	ofi_close_if_failed(queue);
 }
 
-static void close_and_release(struct ofi_queue *queue)
-{
-	link_close(&queue->link);
-	for (unsigned int i = 0; i < queue->requests_made; i++) {
-		if (queue->memory->requests[i].held)
-			nvme_request_release(&queue->memory->requests[i].base);
-	}
-}
-
-static bool host_has_gone(struct ofi_queue *queue)
-{
-	char stray[NVME_PAGE];
-	ssize_t received = recv(queue->link.socket, stray, sizeof(stray), 0);
-
-	return !received || (received < 0 && errno != EAGAIN);
-}
-
-/*
- * Where the host's process does the copying, a transfer can outlive our
- * endpoint, and ends when the host closes its socket. On cxi it ends when the
- * NIC completes it or gives it up.
- */
-static bool transfers_have_ended(struct ofi_queue *queue)
-{
-	return queue->is_exposed ? host_has_gone(queue) :
-				   fabric_drain(&queue->link.fabric);
-}
-
-static void linger(struct ticker *ticker)
-{
-	struct ofi_queue *queue =
-		container_of(ticker, struct ofi_queue, linger);
-
-	/*
-	 * When the process is exiting, the wait has a limit. Every queue has
-	 * closed by then, so no buffer is used again.
-	 */
-	if (!transfers_have_ended(queue) && (!exiting || --queue->ticks_left))
-		return;
-	loop_stop_ticker(queue->base.loop, ticker);
-	close_and_release(queue);
-}
-
-/* The buffers of running transfers stay ours until those have ended. */
 static void queue_stop(struct nvme_queue *base)
 {
 	struct ofi_queue *queue = to_ofi_queue(base);
 
-	pacer_stop(&queue->pacer);
 	loop_undefer(base->loop, &queue->flush);
 	loop_unwatch(base->loop, &queue->socket_watch);
-	loop_unwatch(base->loop, &queue->fabric_watch);
-	queue->is_exposed = queue->link.fabric.shares_memory &&
-			    queue->transfers;
-	if (transfers_have_ended(queue)) {
-		close_and_release(queue);
-		return;
-	}
-	if (queue->is_exposed)
-		fabric_close(&queue->link.fabric);
 	shutdown(queue->link.socket, SHUT_WR);
-	queue->ticks_left = LINGER_TICKS_ON_EXIT;
-	queue->linger.tick = linger;
-	/*
-	 * Stopping the pacer has just freed a descriptor, so this timer should
-	 * get one.
-	 */
-	if (loop_start_ticker(base->loop, &queue->linger, LINGER_TICK_MS,
-			      &(struct error){}))
-		close_and_release(queue);
+	queue->has_stopped = true;
+	queue->is_exposed = queue->transfers &&
+			    queue->link.fabric->shares_memory;
+	if (queue->endpoint)
+		ofi_note_stop(queue);
+	take_back(queue);
 }
 
 static void queue_free(struct nvme_queue *base)
 {
 	struct ofi_queue *queue = to_ofi_queue(base);
 
-	pages_unmap(queue->memory, sizeof(*queue->memory));
-	free(queue);
+	link_close_socket(&queue->link);
+	queue->is_freed = true;
+	if (!queue->endpoint)
+		destroy(queue);
 }
 
 void ofi_adopt(struct nvme_port *port, int fd)
@@ -269,9 +240,9 @@ void ofi_adopt(struct nvme_port *port, int fd)
 		queue->link.socket = fd;
 		queue->link.take = ofi_take_command;
 		queue->socket_watch = (struct watch){ socket_ready, fd };
-		queue->fabric_watch = (struct watch){ fabric_ready, -1 };
 		queue->flush.run = flush_socket;
 		STAILQ_INIT(&queue->free);
+		STAILQ_INIT(&queue->postponed);
 		STAILQ_INIT(&queue->owing);
 		addresses_of_socket(fd, &queue->base.local, &queue->base.peer);
 		if (nvme_queue_add(port, &queue->base))
@@ -290,11 +261,15 @@ static void describe(struct nvme_controller_data *data)
 const struct nvme_transport ofi_transport = {
 	.name = "ofi",
 	.slot_size = RING_INLINE_DATA,
-	.descriptors = 16, /* most are the provider's, and tcp takes the most */
+	/* These are its socket, and its part of a shared endpoint's. */
+	.descriptors = 2,
 	.resolve = ofi_resolve,
+	.prepare_listen = ofi_prepare_listen,
 	.listen = ofi_listen,
 	.stop_listen = ofi_stop_listen,
 	.cdata_init = describe,
+	.poll_group_create = ofi_group_create,
+	.poll_group_destroy = ofi_group_destroy,
 	.queue_start = queue_start,
 	.queue_catch_up = queue_catch_up,
 	.queue_stop = queue_stop,
