@@ -42,7 +42,8 @@ OUTAGES = nfs("outages")
 RAILS = nfs("rails neighbours")
 BRANCHES = nfs("branches vnis")
 LOADS = nfs("loads pressure resources")
-BLOCK_GUESTS = block("agent_guests attach device_guests guest_volumes guests")
+BLOCK_GUESTS = block("agent_guests attach device_guests guest_volumes guests"
+                     " verbs_guests")
 BLOCK_LATEST = block("secure_guests shared_guests")
 CEPH = block("ceph")
 BLOCK_REST = sorted(
