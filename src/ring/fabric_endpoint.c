@@ -95,9 +95,18 @@ int fabric_open(struct fabric *fabric, const struct fabric_options *options,
 	 */
 	if (getrandom(&fabric->next_key, sizeof(fabric->next_key), 0) < 0)
 		return fail_errno(error, "cannot get a random number");
-	if (fabric_load(error) || fabric_choose(fabric, options, local))
+	if (fabric_load(error))
 		return error->code;
+	/*
+	 * This also keeps other threads from making a query. Before 2.2, that would
+	 * free what lnx has noted of ours, and needs until the domain is open.
+	 */
 	fabric_save_signals(&saved);
+	result = fabric_choose(fabric, options, local);
+	if (result) {
+		fabric_restore_signals(&saved);
+		return result;
+	}
 	result =
 		fabric_check(error, open_domain(fabric), "cannot open its domain") ?:
 			fabric_check(error, open_endpoint(fabric),
@@ -158,7 +167,7 @@ int fabric_describe(struct fabric *fabric, struct ring_greeting *greeting)
 		fi_getname(&fabric->endpoint->fid, greeting->address, &length);
 
 	snprintf(greeting->provider, sizeof(greeting->provider), "%s",
-		 fabric->info->fabric_attr->prov_name);
+		 fabric_provider(fabric->info));
 	greeting->flags =
 		(fabric->has_rma ? 0 : RING_TAGGED_ONLY) |
 		(fabric->longest_message == RING_PIECE ? RING_IN_PIECES : 0);

@@ -34,9 +34,18 @@ struct cxi_nic {
 
 static const char *const usual_providers[] = { "cxi", "efa", "verbs", "tcp" };
 
-bool fabric_is(const struct fi_info *info, const char *provider)
+/* Before 2.2, lnx puts its links first, as in "shm+tcp;ofi_rxm:lnx". */
+const char *fabric_provider(const struct fi_info *info)
 {
 	const char *name = info->fabric_attr->prov_name;
+	const char *colon = strrchr(name, ':');
+
+	return colon && !strcmp(colon, ":lnx") ? colon + 1 : name;
+}
+
+bool fabric_is(const struct fi_info *info, const char *provider)
+{
+	const char *name = fabric_provider(info);
 
 	return strcspn(name, ";") == strlen(provider) &&
 	       !strncasecmp(name, provider, strlen(provider));
@@ -67,10 +76,13 @@ static bool reads_are_unsafe(const char *provider)
 	return !strncasecmp(provider, "tcp", strlen("tcp")) && is_before(1, 18);
 }
 
-/* Before 2.2, a query frees memory that lnx's endpoints will free again. */
-static bool is_early_lnx(const char *provider)
+/*
+ * Before 2.2, lnx claims the RMA of its links, but gives out one link's key for
+ * all of them.
+ */
+static bool lacks_rma(const char *provider)
 {
-	return !strcasecmp(provider, "lnx") && is_before(2, 2);
+	return !strcasecmp(provider, "lnx");
 }
 
 /* Returns what the provider offers, its first choice first, or NULL. */
@@ -134,7 +146,7 @@ static struct fi_info *find_best(const char *provider,
 			  (options->share > 1 ? FI_DIRECTED_RECV : 0);
 	struct fi_info *info = NULL;
 
-	if (!options->tagged_only)
+	if (!options->tagged_only && !lacks_rma(provider))
 		info = find(provider, options, local, needed | FI_RMA);
 	return info ?: find(provider, options, local, needed);
 }
@@ -293,12 +305,6 @@ int fabric_choose(struct fabric *fabric, const struct fabric_options *options,
 {
 	bool cautious;
 
-	if (is_early_lnx(options->provider))
-		return fail(
-			fabric->error, ENODEV,
-			"the provider lnx needs libfabric 2.2 or later, and this is %u.%u",
-			FI_MAJOR(libfabric.version()),
-			FI_MINOR(libfabric.version()));
 	if (*options->provider)
 		fabric->info = find_best(options->provider, options, local);
 	for (size_t i = 0; !*options->provider && !fabric->info &&
@@ -307,7 +313,9 @@ int fabric_choose(struct fabric *fabric, const struct fabric_options *options,
 		fabric->info = find_best(usual_providers[i], options, local);
 	if (!fabric->info)
 		return explain_absence(options, local, fabric->error);
-	fabric->has_rma = fabric->info->caps & FI_RMA && !options->tagged_only;
+	fabric->has_rma = fabric->info->caps & FI_RMA &&
+			  !options->tagged_only &&
+			  !lacks_rma(fabric_provider(fabric->info));
 	cautious = reads_are_unsafe(fabric->info->fabric_attr->prov_name);
 	fabric->has_rma_reads = fabric->has_rma && !cautious;
 	fabric->longest_message = cautious ? RING_PIECE : SIZE_MAX;

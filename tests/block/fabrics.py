@@ -12,11 +12,16 @@ from labkit.host import cached
 from programs import REPO, sanitized
 
 LOOPBACK = "ofi://127.0.0.1:0"
-LNX = {
-    "FI_LNX_PROV_LINKS": "shm+tcp;ofi_rxm:lo",
-    "LSAN_OPTIONS": "print_suppressions=0:suppressions="
-    + str(Path(__file__).with_name("lnx-leaks.txt")),
-}
+
+
+def lnx_settings(links, leaks):
+    return {"FI_LNX_PROV_LINKS": links,
+            "LSAN_OPTIONS": "print_suppressions=0:suppressions="
+            + str(Path(__file__).with_name(leaks))}
+
+
+LNX = lnx_settings("shm+tcp;ofi_rxm:lo", "lnx-leaks.txt")
+EARLY_LNX = lnx_settings("shm+tcp;ofi_rxm", "lnx-2.1-leaks.txt")
 
 
 @functools.cache
@@ -26,14 +31,18 @@ def debian_libfabric():
 
 
 @functools.cache
-def newer_libfabric():
+def newer_libfabric(version="2"):
+    """The version is a minor release, or 2 for the newest that is tested."""
     if not shutil.which("micromamba"):
         pytest.skip("libfabric 2 comes from conda-forge, through micromamba")
 
     def install(folder):
         subprocess.run(["micromamba", "create", "-qy", "-p", folder / "env",
-                        "-c", "conda-forge", "libfabric=2.6"], check=True)
-    return cached("libfabric-2", "fetching libfabric 2", install) / "env/lib"
+                        "-c", "conda-forge",
+                        f"libfabric={'2.6' if version == '2' else version}"],
+                       check=True)
+    return cached(f"libfabric-{version}", f"fetching libfabric {version}",
+                  install) / "env/lib"
 
 
 def strict():
@@ -55,16 +64,16 @@ def plain_strict(folder):
 
 
 def way(name, stand_in=None):
-    """bar, or PROVIDER[+OPTION]-1 or -2, by the version of libfabric."""
+    """bar, or PROVIDER[+OPTION]-1, -2 or -2.1, by the version of libfabric."""
     if name == "bar":
         return "bar://window", dict(os.environ)
     provider, version = name.split("-")
-    real = debian_libfabric() if version == "1" else newer_libfabric()
-    settings = LNX.copy() if provider == "lnx" else {}
+    real = debian_libfabric() if version == "1" else newer_libfabric(version)
+    settings = {"lnx-2": LNX, "lnx-2.1": EARLY_LNX}.get(name, {}).copy()
     if provider.startswith("cxi"):
         settings |= {"LD_LIBRARY_PATH": f"{stand_in or strict()}:{real}",
                      "STRICT_REAL": str(real / "libfabric.so.1")}
-    elif version == "2":
+    elif version != "1":
         settings["LD_LIBRARY_PATH"] = str(real)
     return (f"{LOOPBACK}?provider={provider.replace('+', '&')}",
             os.environ | settings)

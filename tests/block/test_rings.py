@@ -16,7 +16,8 @@ from programs import RpcError, refusal, sanitized, slingstone, until
 from ring_target import OTHER_HOST, succeeds
 
 MIB = 1 << 20
-REAL = ["bar", "tcp-1", "shm-1", "tcp-2", "shm-2", "lnx-2"]
+REAL = ["bar", "tcp-1", "shm-1", "tcp-2", "shm-2", "lnx-2",
+        pytest.param("lnx-2.1", marks=pytest.mark.long)]
 
 
 @pytest.mark.parametrize("name", [*REAL, "tcp+tagged-1", "cxi-1", "cxi-2",
@@ -66,7 +67,7 @@ def test_killed_hosts_harm_nobody_and_leave_nothing(ring, name, rounds):
     succeeds(bystander)
     until(lambda: served.descriptors() <= descriptors)
     # lnx does not tell the name of its link's file.
-    assert name == "lnx-2" or set(Path("/dev/shm").iterdir()) <= files
+    assert "lnx" in name or set(Path("/dev/shm").iterdir()) <= files
     served.run("library_user", f"{served.uri}?nsid=3", 100)
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import stand_ins
 from containers import Podman, make_image
-from fabrics import LNX, debian_libfabric, newer_libfabric
+from fabrics import EARLY_LNX, LNX, debian_libfabric, newer_libfabric
 from labkit.host import REPO, LabError, run
 from peers.nvme import NQN
 
@@ -82,12 +82,13 @@ def test_two_containers_copy(podman, image, tmp_path, provider):
     podman.transfer(image, tmp_path, provider, beside=provider == "shm")
 
 
-def test_its_lnx_links_providers_but_the_target_refuses_it(podman, image):
-    said = podman.shell(
-        image, f"fi_info -p lnx; ! {SERVE} ofi://127.0.0.1?provider=lnx 2>&1",
-        "--env=FI_LNX_PROV_LINKS=shm+tcp;ofi_rxm", podman.allow_io_uring)
-    assert "provider: shm+tcp;ofi_rxm:lnx" in said
-    assert "lnx needs libfabric 2.2 or later" in said
+@pytest.mark.parametrize("beside", [True, False])
+def test_its_own_lnx(podman, image, tmp_path, beside):
+    """Through shm, and between two machines through tcp."""
+    podman.transfer(
+        image, tmp_path, "lnx",
+        f"--env=FI_LNX_PROV_LINKS={EARLY_LNX['FI_LNX_PROV_LINKS']}",
+        beside=beside)
 
 
 def test_the_target_says_what_seccomp_must_allow(podman, image):
