@@ -31,7 +31,7 @@ struct fid_fabric;
 struct fid_mr;
 
 #define FABRIC_DOMAIN_SIZE 128
-#define FABRIC_MAX_SHARE 32
+#define FABRIC_MAX_SHARE 128
 
 /* Zero or empty stands for the default. */
 struct fabric_options {
@@ -87,8 +87,8 @@ struct fabric_peer {
 	struct error *error;
 	uint64_t address;
 	size_t longest_batch;
-	/* It has work for fabric_deliver(). The peer's owner may set this too. */
-	bool is_due;
+	bool is_due; /* see fabric_set_due() */
+	TAILQ_ENTRY(fabric_peer) due_link;
 	/* The endpoint has closed on operations that the NIC may still be running. */
 	bool was_cut_off;
 	/*
@@ -127,9 +127,12 @@ struct fabric {
 	atomic_uint *turn; /* or NULL */
 	char turn_name[32];
 	size_t longest_message;
+	size_t longest_batch; /* that any peer sends */
 	size_t inject_size; /* longer messages take a slower path */
 	LIST_HEAD(, fabric_region) regions;
 	LIST_HEAD(, fabric_peer) peers;
+	TAILQ_HEAD(, fabric_peer) due;
+	unsigned int due_count;
 };
 
 /* fabric_options.c: for uri_apply_query(). */
@@ -230,7 +233,15 @@ enum fabric_rest { FABRIC_KEEP_POLLING, FABRIC_NAP, FABRIC_AWAIT_FD };
 enum fabric_rest fabric_prepare_rest(struct fabric *fabric);
 
 /*
- * fabric_peer.c. Stops what can be stopped of a peer's operations, and returns
+ * fabric_peer.c. A peer is due when it has work for fabric_deliver() or
+ * fabric_leave(), or its owner has said so. An owner of many peers serves only
+ * those, each of which fabric_next_due() returns once. It returns NULL if there
+ * is none.
+ */
+void fabric_set_due(struct fabric_peer *peer);
+struct fabric_peer *fabric_next_due(struct fabric *fabric);
+/*
+ * Stops what can be stopped of a peer's operations, and returns
  * whether none is left. Until then, call it in place of fabric_deliver().
  */
 bool fabric_leave(struct fabric_peer *peer);

@@ -191,14 +191,15 @@ static void post_piece(struct fabric_peer *peer, struct fabric_op *op)
 	TAILQ_INSERT_TAIL(list, op, link);
 	if (first)
 		start_waiting(peer, list);
-	peer->is_due |= !TAILQ_EMPTY(list);
+	if (!TAILQ_EMPTY(list))
+		fabric_set_due(peer);
 }
 
 void fabric_post(struct fabric_peer *peer, struct fabric_op *op)
 {
 	op->peer = peer;
 	if (peer->error->code || fabric_make_copy(op))
-		peer->is_due = true;
+		fabric_set_due(peer);
 	else
 		post_piece(peer, op);
 }
@@ -211,7 +212,7 @@ static void note_end(struct fabric_op *op, size_t received)
 	op->received = received;
 	TAILQ_REMOVE(&peer->running, op, link);
 	TAILQ_INSERT_TAIL(&peer->finished, op, link);
-	peer->is_due = true;
+	fabric_set_due(peer);
 }
 
 /* The context of a failure may be one of the provider's own, or NULL. */
@@ -314,7 +315,8 @@ void fabric_deliver(struct fabric_peer *peer)
 	}
 	start_waiting(peer, &peer->refused_receives);
 	start_waiting(peer, &peer->refused_transmits);
-	peer->is_due = has_refused(peer);
+	if (has_refused(peer))
+		fabric_set_due(peer);
 }
 
 enum fabric_rest fabric_prepare_rest(struct fabric *fabric)
@@ -331,7 +333,7 @@ enum fabric_rest fabric_prepare_rest(struct fabric *fabric)
 	 * A refused operation must be retried by polling, because the
 	 * descriptor does not signal when the provider has room.
 	 */
-	LIST_FOREACH(peer, &fabric->peers, link) {
+	TAILQ_FOREACH(peer, &fabric->due, due_link) {
 		if (has_refused(peer))
 			return FABRIC_NAP;
 	}

@@ -89,6 +89,7 @@ int fabric_open(struct fabric *fabric, const struct fabric_options *options,
 	int result;
 
 	*fabric = (struct fabric){ error, .wait_fd = -1 };
+	TAILQ_INIT(&fabric->due);
 	/*
 	 * Keys start at a random number, so that a late transfer for an earlier
 	 * endpoint at this address matches none.

@@ -16,6 +16,10 @@
 #define EARLY_CXI_PIECE (4 * KIB)
 /* rxm sizes its queues on verbs by FI_UNIVERSE_SIZE, which may be this small. */
 #define VERBS_SHARE 16
+#define TCP_SHARE 32
+/* cxi's queues are as long as we ask. Each peer gets this much of them. */
+#define CXI_QUOTA 32
+#define CXI_USUAL_QUEUE 1024
 /* A larger quota would only make the completion queue larger. */
 #define LARGEST_QUOTA 128
 
@@ -87,7 +91,8 @@ static bool lacks_rma(const char *provider)
 
 /* Returns what the provider offers, its first choice first, or NULL. */
 static struct fi_info *query(const char *provider, const char *domain,
-			     const char *node, uint64_t capabilities)
+			     const char *node, uint64_t capabilities,
+			     unsigned int share)
 {
 	struct fi_info *hints = libfabric.dupinfo(NULL), *found = NULL;
 
@@ -99,6 +104,11 @@ static struct fi_info *query(const char *provider, const char *domain,
 	if (reads_are_unsafe(provider)) {
 		hints->tx_attr->msg_order = FI_ORDER_SAS;
 		hints->rx_attr->msg_order = FI_ORDER_SAS;
+	}
+	if (!strcasecmp(provider, "cxi") &&
+	    share * CXI_QUOTA > CXI_USUAL_QUEUE) {
+		hints->tx_attr->size = share * CXI_QUOTA;
+		hints->rx_attr->size = share * CXI_QUOTA;
 	}
 	hints->fabric_attr->prov_name = strdup(provider);
 	hints->domain_attr->name = *domain ? strdup(domain) : NULL;
@@ -128,14 +138,14 @@ static struct fi_info *find(const char *provider,
 			    const struct fabric_options *options,
 			    const struct address *local, uint64_t capabilities)
 {
-	struct fi_info *any =
-		query(provider, options->domain, NULL, capabilities);
+	struct fi_info *any = query(provider, options->domain, NULL,
+				    capabilities, options->share);
 
 	if (!any || !fabric_uses_ip(any) || *options->domain ||
 	    address_is_wildcard(local))
 		return any;
 	libfabric.freeinfo(any);
-	return query(provider, "", local->host, capabilities);
+	return query(provider, "", local->host, capabilities, options->share);
 }
 
 static struct fi_info *find_best(const char *provider,
@@ -235,11 +245,12 @@ static int authorise(struct fabric *fabric, struct fabric_options options)
  */
 size_t fabric_longest_batch(const struct fabric *fabric, uint32_t version)
 {
-	if (!fabric_is(fabric->info, "cxi"))
-		return MIN(RING_BATCH_SIZE, fabric->longest_message);
-	return is_before(2, 2) || FI_VERSION_LT(version, FI_VERSION(2, 2)) ?
+	bool is_early = is_before(2, 2) ||
+			FI_VERSION_LT(version, FI_VERSION(2, 2));
+
+	return is_early && fabric_is(fabric->info, "cxi") ?
 		       EARLY_CXI_PIECE :
-		       RING_PIECE;
+		       fabric->longest_batch;
 }
 
 /*
@@ -248,8 +259,10 @@ size_t fabric_longest_batch(const struct fabric *fabric, uint32_t version)
  */
 unsigned int fabric_usual_share(const struct fabric *fabric)
 {
-	if (fabric_is(fabric->info, "cxi") || fabric_is(fabric->info, "tcp"))
+	if (fabric_is(fabric->info, "cxi"))
 		return FABRIC_MAX_SHARE;
+	if (fabric_is(fabric->info, "tcp"))
+		return TCP_SHARE;
 	return fabric_is(fabric->info, "verbs") ? VERBS_SHARE : 1;
 }
 
@@ -288,7 +301,7 @@ unsigned int fabric_list_nics(const struct fabric_options *options,
 	if (*options->domain ||
 	    (*options->provider && strcasecmp(options->provider, "cxi")))
 		return 0;
-	all = query("cxi", "", NULL, FI_TAGGED);
+	all = query("cxi", "", NULL, FI_TAGGED, 1);
 	/* A NIC is there once for each of its modes. */
 	for (struct fi_info *info = all; info && count < most;
 	     info = info->next) {
@@ -319,6 +332,9 @@ int fabric_choose(struct fabric *fabric, const struct fabric_options *options,
 	cautious = reads_are_unsafe(fabric->info->fabric_attr->prov_name);
 	fabric->has_rma_reads = fabric->has_rma && !cautious;
 	fabric->longest_message = cautious ? RING_PIECE : SIZE_MAX;
+	fabric->longest_batch = cautious || fabric_is(fabric->info, "cxi") ?
+					RING_PIECE :
+					RING_BATCH_SIZE;
 	fabric->share = options->share ?: 1;
 	fabric->shares_memory = fabric_is(fabric->info, "shm") ||
 				fabric_is(fabric->info, "lnx");

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
- * Getting memory back from a peer that has left.
+ * Which peers need attention, and getting memory back from one that has left.
  *
  * On most providers, closing the endpoint ends every operation. cxi waits for
  * them for 3 s, and then leaves their memory mapped for the NIC. It cancels no
@@ -20,6 +20,33 @@
 
 #include "base/pool.h"
 #include "ring/fabric_library.h"
+
+void fabric_set_due(struct fabric_peer *peer)
+{
+	if (peer->is_due || !peer->fabric)
+		return;
+	peer->is_due = true;
+	TAILQ_INSERT_TAIL(&peer->fabric->due, peer, due_link);
+	peer->fabric->due_count++;
+}
+
+static void clear_due(struct fabric_peer *peer)
+{
+	if (!peer->is_due)
+		return;
+	peer->is_due = false;
+	TAILQ_REMOVE(&peer->fabric->due, peer, due_link);
+	peer->fabric->due_count--;
+}
+
+struct fabric_peer *fabric_next_due(struct fabric *fabric)
+{
+	struct fabric_peer *peer = TAILQ_FIRST(&fabric->due);
+
+	if (peer)
+		clear_due(peer);
+	return peer;
+}
 
 void fabric_free_pages(const struct fabric_peer *peer, void *pages, size_t size)
 {
@@ -99,7 +126,8 @@ static void cancel_receives(struct fabric_peer *peer)
 		    op->is_cancelled)
 			continue;
 		op->is_cancelled = fi_cancel(endpoint, op) != -FI_EAGAIN;
-		peer->is_due |= !op->is_cancelled;
+		if (!op->is_cancelled)
+			fabric_set_due(peer);
 	}
 }
 
@@ -109,7 +137,6 @@ bool fabric_leave(struct fabric_peer *peer)
 
 	if (!fabric)
 		return true;
-	peer->is_due = false;
 	drop_idle(peer);
 	/* Otherwise the endpoint closes next, which ends them as well. */
 	if (fabric->share > 1 || fabric->outlives_close)
@@ -126,6 +153,7 @@ void fabric_forget(struct fabric_peer *peer)
 {
 	if (!peer->fabric)
 		return;
+	clear_due(peer);
 	LIST_REMOVE(peer, link);
 	peer->fabric = NULL;
 }

@@ -52,14 +52,13 @@ int link_check_socket(struct link *link)
 }
 
 /*
- * The size of a receive buffer. It can exceed longest_batch, since the peer may
- * send longer batches than we do.
+ * The size of a receive buffer. The peer may send longer batches than we do.
  */
 static size_t receive_size(const struct link *link)
 {
 	if (!link_on_fabric(link))
 		return RING_FRAME_SIZE;
-	return MIN(RING_BATCH_SIZE, link->fabric->longest_message);
+	return link->fabric->longest_batch;
 }
 
 /* One record may be longer than longest_batch, if the peer has asked for it. */

@@ -104,7 +104,7 @@ def stalled_hosts(served, stall, count):
 
 
 def test_stalled_hosts_leave_room_in_the_nic_s_queue(ring, tmp_path):
-    served = ring("cxi-2", STRICT_STALL=str(tmp_path / "stall"),
+    served = ring("cxi+share=32-2", STRICT_STALL=str(tmp_path / "stall"),
                   more=["--buffers", "128M"])
     with stalled_hosts(served, tmp_path / "stall", 5):
         served.run("ring_user", "buffers", served.uri)
@@ -135,9 +135,9 @@ def test_a_host_keeps_its_buffers_from_a_close_that_gives_up(ring, tmp_path):
 def test_an_endpoint_that_busy_hosts_have_left_is_replaced(ring, tmp_path):
     served = ring("cxi+tagged-2", STRICT_STALL=str(tmp_path / "stall"),
                   STRICT_PINS="1", STRICT_GROUPS="2",
-                  more=["--buffers", "256M"])
+                  more=["--buffers", "512M"])
     with small_crowd(served, 1):
-        with stalled_hosts(served, tmp_path / "stall", 16):
+        with stalled_hosts(served, tmp_path / "stall", 32):
             assert domains(served.target) == [1]
         (tmp_path / "stall").unlink()
         with small_crowd(served, 1, first=1):
@@ -167,20 +167,22 @@ def test_a_thousand_hosts(serve, tmp_path, name):
                     f"-I{REPO}/include", REPO / "tests/block/ring_crowd.c",
                     f"-L{released()}", f"-Wl,-rpath,{released()}",
                     "-lslingstone", "-o", tmp_path / "crowd"], check=True)
+    # Each endpoint of tcp would otherwise take 17 MiB, which the hosts cannot
+    # spare, and which is no part of what the stand-in stands for.
+    frugal = environment | {"FI_TCP_MAX_RX_SIZE": "256"}
     target = serve("mem:64M", build=released,
                    more=["--listen", listen],
-                   env=environment | {"STRICT_PINS": "1"})
+                   env=frugal | {"STRICT_PINS": "1"} if name == "cxi-2"
+                   else environment)
     [uri], before = target.ring_uris, resident(target.process)
-    # Each host's own endpoint would otherwise take 17 MiB of this machine.
-    environment["FI_TCP_MAX_RX_SIZE"] = "256"
     with contextlib.ExitStack() as stack:
         for first in range(0, 1000, 250):
-            stack.enter_context(crowd(tmp_path / "crowd", uri, environment,
-                                      250, first))
+            stack.enter_context(crowd(tmp_path / "crowd", uri, frugal, 250,
+                                      first))
         assert len(target.rpc("nvmf_subsystem_get_controllers",
                               nqn=NQN)) == 1000
     each = (resident(target.process) - before) / 1000 / MIB
     print(f"{name}: {each:.2f} MiB for each host")
     assert each <= 4
-    assert name != "cxi-2" or domains(target) == [8] * 4
+    assert name != "cxi-2" or domains(target) == [2] * 4
     assert "closing" not in target.log

@@ -128,24 +128,50 @@ static void review(struct task *task)
 		begin_closing(endpoint);
 }
 
+static void spread_failure(struct ofi_endpoint *endpoint)
+{
+	struct ofi_queue *queue;
+
+	TAILQ_FOREACH(queue, &endpoint->queues, endpoint_link) {
+		if (!queue->link.error.code)
+			queue->link.error = endpoint->error;
+		ofi_close_if_failed(queue);
+	}
+}
+
 static bool poll_fabric(struct pacer *pacer)
 {
 	struct ofi_endpoint *endpoint =
 		container_of(pacer, struct ofi_endpoint, pacer);
-	bool worked = fabric_poll(&endpoint->fabric);
-	struct ofi_queue *queue, *next;
+	struct fabric *fabric = &endpoint->fabric;
+	bool worked = fabric_poll(fabric);
+	struct fabric_peer *peer;
 
-	TAILQ_FOREACH_SAFE(queue, &endpoint->queues, endpoint_link, next) {
-		if (endpoint->error.code && !queue->link.error.code) {
-			queue->link.error = endpoint->error;
-			queue->link.peer.is_due = true;
-		}
-		if (queue->link.peer.is_due)
-			ofi_queue_serve(queue);
-	}
+	if (endpoint->error.code)
+		spread_failure(endpoint);
+	/* A queue that becomes due again waits for the next poll. */
+	for (unsigned int left = fabric->due_count;
+	     left && (peer = fabric_next_due(fabric)); left--)
+		ofi_queue_serve(
+			container_of(peer, struct ofi_queue, link.peer));
 	if (!endpoint->live_count)
 		loop_defer(pacer->loop, &endpoint->review);
 	return worked;
+}
+
+static bool is_copying(const struct ofi_endpoint *endpoint)
+{
+	const struct ofi_queue *queue;
+
+	if (!endpoint->fabric.in_software ||
+	    loop_now(endpoint->pacer.loop) >=
+		    endpoint->pacer.last_work + FABRIC_COPY_PATIENCE_NS)
+		return false;
+	TAILQ_FOREACH(queue, &endpoint->queues, endpoint_link) {
+		if (queue->transfers && !queue->has_stopped)
+			return true;
+	}
+	return false;
 }
 
 static uint64_t prepare_nap(struct pacer *pacer)
@@ -153,20 +179,12 @@ static uint64_t prepare_nap(struct pacer *pacer)
 	struct ofi_endpoint *endpoint =
 		container_of(pacer, struct ofi_endpoint, pacer);
 	enum fabric_rest how = fabric_prepare_rest(&endpoint->fabric);
-	bool is_copying = false, is_due = false;
-	struct ofi_queue *queue;
 
-	TAILQ_FOREACH(queue, &endpoint->queues, endpoint_link) {
-		is_copying |= queue->transfers && !queue->has_stopped;
-		is_due |= queue->link.peer.is_due;
-	}
-	if (how == FABRIC_KEEP_POLLING ||
-	    (endpoint->fabric.in_software && is_copying &&
-	     loop_now(pacer->loop) <
-		     pacer->last_work + FABRIC_COPY_PATIENCE_NS))
+	if (how == FABRIC_KEEP_POLLING || is_copying(endpoint))
 		return 0;
-	return how == FABRIC_AWAIT_FD && !is_due ? NAP_WITH_FD_NS :
-						   PACER_USUAL_NAP_NS;
+	return how == FABRIC_AWAIT_FD && !endpoint->fabric.due_count ?
+		       NAP_WITH_FD_NS :
+		       PACER_USUAL_NAP_NS;
 }
 
 static void fabric_ready(struct watch *watch, uint32_t events)

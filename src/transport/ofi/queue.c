@@ -120,8 +120,12 @@ void ofi_queue_serve(struct ofi_queue *queue)
 		take_back(queue);
 		return;
 	}
-	/* While it is in doubt, it stays due and its messages wait in their batches. */
-	if (!queue->base.closing && !still_in_doubt(queue)) {
+	if (queue->base.closing)
+		return;
+	/* While it is in doubt, its messages wait in their batches. */
+	if (still_in_doubt(queue)) {
+		fabric_set_due(&queue->link.peer);
+	} else {
 		fabric_deliver(&queue->link.peer);
 		ofi_send_records(queue);
 	}
@@ -152,7 +156,7 @@ void ofi_queue_rouse(struct ofi_queue *queue)
 		loop_defer(queue->base.loop, &queue->flush);
 		return;
 	}
-	queue->link.peer.is_due = true;
+	fabric_set_due(&queue->link.peer);
 	pacer_rouse(&queue->endpoint->pacer);
 }
 

@@ -22,7 +22,7 @@
  * addresses, and if they were busy, messages that nobody will receive. So an
  * endpoint wears out. It then gets no new queue, and closes after its last.
  */
-#define WORN_OUT 1024
+#define WORN_OUT 2048
 #define WEAR_OF_A_BUSY_HOST 64
 
 /* These count for all poll groups. */

@@ -58,7 +58,9 @@
 	(FI_MR_ENDPOINT | FI_MR_PROV_KEY | FI_MR_ALLOCATED | FI_MR_LOCAL)
 #define SET_MR_MATCH_EVENTS (-(0xccc << 16) + 3)
 #define SET_OPTIMIZED_MRS (-(0xccc << 16) + 5)
-#define QUEUE_SIZE 1024 /* for receives, and for the rest */
+/* An endpoint has a queue for receives and one for the rest. */
+#define USUAL_QUEUE 1024
+#define LONGEST_QUEUE 15360
 #define MAX_NICS 8
 #define OVERFLOW_BUFFERS (36 * MIB) /* of an endpoint, from 2.2 */
 #define CLOSE_PATIENCE_S 3
@@ -77,7 +79,7 @@ struct pending {
 
 struct op_list {
 	unsigned int count;
-	struct pending ops[2 * QUEUE_SIZE];
+	struct pending ops[2 * LONGEST_QUEUE];
 };
 
 /* A domain, and the one endpoint that the product opens on it. */
@@ -87,7 +89,8 @@ struct nic {
 	atomic_uint *groups; /* that its device has in use */
 	void *overflow;
 	bool device_memory, match_events, optimized, directed;
-	unsigned int bound, transmits, receives;
+	unsigned int bound;
+	unsigned int transmits, receives; /* that there is still room for */
 	/* The context and the error of an operation, until those are read. */
 	void *failed;
 	int failure;
@@ -107,7 +110,7 @@ struct region {
 static struct fi_info *real_info;
 
 /* The memory of messages on which a close has given up. */
-static struct iovec abandoned[QUEUE_SIZE];
+static struct iovec abandoned[USUAL_QUEUE];
 static atomic_uint abandoned_count;
 
 static struct fi_ops *real_domain_fid, *real_endpoint_fid;
@@ -157,7 +160,7 @@ static void check_thread(void)
 /* The NIC may still use such an address, so nothing else must ever have it. */
 __attribute__((destructor)) static void check_abandoned(void)
 {
-	for (unsigned int i = 0; i < MIN(abandoned_count, QUEUE_SIZE); i++) {
+	for (unsigned int i = 0; i < MIN(abandoned_count, USUAL_QUEUE); i++) {
 		void *page = (void *)rounddown((uintptr_t)abandoned[i].iov_base,
 					       4 * KIB);
 
@@ -240,8 +243,8 @@ static ssize_t hold(struct fid_ep *endpoint, struct region *region,
 		    struct pending op)
 {
 	struct nic *nic = nic_of(endpoint);
-	unsigned int *taken = op.access == FI_RECV ? &nic->receives :
-						     &nic->transmits;
+	unsigned int *room = op.access == FI_RECV ? &nic->receives :
+						    &nic->transmits;
 	size_t at;
 
 	RULE(region && region->real && region->nic == nic);
@@ -249,14 +252,14 @@ static ssize_t hold(struct fid_ep *endpoint, struct region *region,
 	RULE(at <= region->length && op.data.iov_len <= region->length - at);
 	RULE(region->access & op.access);
 	RULE(op.context && !(op.tag >> 48) && op.key != FI_KEY_NOTAVAIL);
-	if (*taken == QUEUE_SIZE || !(random() % 8))
+	if (!*room || !(random() % 8))
 		return -FI_EAGAIN;
 	/* The context is the provider's until the completion. */
 	memset(op.context, 0xa5, sizeof(struct fi_context2));
 	op.data.iov_base = region->alias + at;
 	op.is_on_device = region->alias != region->base;
 	nic->waiting.ops[nic->waiting.count++] = op;
-	++*taken;
+	--*room;
 	return 0;
 }
 
@@ -378,7 +381,7 @@ static void note_end(struct nic *nic, const void *context)
 
 	if (!op)
 		return;
-	--*(op->access == FI_RECV ? &nic->receives : &nic->transmits);
+	++*(op->access == FI_RECV ? &nic->receives : &nic->transmits);
 	*op = nic->running.ops[--nic->running.count];
 }
 
@@ -525,7 +528,7 @@ static bool abandon(const struct op_list *list)
 		else if (op->is_on_device)
 			RULE(op->access == FI_SEND);
 		else if (op->access == FI_SEND || op->tag & DATA_TAG)
-			abandoned[abandoned_count++ % QUEUE_SIZE] = op->data;
+			abandoned[abandoned_count++ % USUAL_QUEUE] = op->data;
 	}
 	return is_stuck;
 }
@@ -574,6 +577,8 @@ static int endpoint_open(struct fid_domain *domain, struct fi_info *info,
 	(*endpoint)->msg = NULL;
 	(*endpoint)->atomic = NULL;
 	nic->endpoint = *endpoint;
+	nic->transmits = info->tx_attr->size;
+	nic->receives = info->rx_attr->size;
 	nic->directed = info->caps & FI_DIRECTED_RECV;
 	return 0;
 }
@@ -703,15 +708,15 @@ static void describe_nic(struct fi_info *info)
 	info->nic = &description->nic;
 }
 
-static struct fi_info *describe(const char *device, uint64_t capabilities)
+static struct fi_info *describe(const char *device, const struct fi_info *hints)
 {
 	struct fi_info *info = fi_dupinfo(real_info);
 
-	info->caps = capabilities;
+	info->caps = hints->caps;
 	info->addr_format = FI_ADDR_CXI;
 	info->domain_attr->mr_mode = MR_MODE;
-	info->tx_attr->size = QUEUE_SIZE;
-	info->rx_attr->size = QUEUE_SIZE;
+	info->tx_attr->size = hints->tx_attr->size ?: USUAL_QUEUE;
+	info->rx_attr->size = hints->rx_attr->size ?: USUAL_QUEUE;
 	rename_to(&info->fabric_attr->prov_name, "cxi");
 	rename_to(&info->domain_attr->name, device);
 	describe_nic(info);
@@ -727,7 +732,7 @@ static void describe_all(const struct fi_info *hints, struct fi_info **next)
 	while ((device = strsep(&devices, ","))) {
 		for (int i = 0; i < 2 && (!wanted || !strcmp(wanted, device));
 		     i++) {
-			*next = describe(device, hints->caps);
+			*next = describe(device, hints);
 			next = &(*next)->next;
 		}
 	}
@@ -747,6 +752,7 @@ int fi_getinfo(uint32_t version, const char *node, const char *service,
 	RULE(access("/sys/class/cxi", F_OK) || !getenv("FI_UNIVERSE_SIZE"));
 	RULE(hints->domain_attr->data_progress == FI_PROGRESS_MANUAL);
 	RULE(!hints->tx_attr->msg_order && !hints->rx_attr->msg_order);
+	RULE(MAX(hints->tx_attr->size, hints->rx_attr->size) <= LONGEST_QUEUE);
 	if (!real_info)
 		find_real(version);
 	describe_all(hints, info);
