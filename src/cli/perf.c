@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include <errno.h>
 #include <inttypes.h>
+#include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,8 +23,8 @@ static const char help[] =
 	"  --reads N    percent of the operations of rw or randrw (default: 50)\n"
 	"  --bs SIZE    of each operation (default: 4k)\n"
 	"  --depth N    operations at once, in each job (default: 32)\n"
-	"  --jobs N     threads, each with a connection and a part of the namespace\n"
-	"               (default: 1)\n"
+	"  --jobs N     connections, each with a part of the namespace, on a thread\n"
+	"               for each CPU (default: 1)\n"
 	"  --seconds N  (default: 5)\n"
 	"  --verify     check reads of what was written, and read it all back at the end\n"
 	"  --json       print one JSON object\n"
@@ -105,23 +107,55 @@ static void report(const struct perf_job *total, double seconds)
 		printf("verified    %" PRIu64 " reads\n", total->verified);
 }
 
-/* The first job runs on this thread. */
+/* One thread's share of the jobs. */
+struct share {
+	pthread_t thread;
+	struct perf_job *jobs;
+	unsigned int count;
+};
+
+static void *run_share(void *argument)
+{
+	const struct share *share = argument;
+
+	perf_jobs_run(share->jobs, share->count);
+	return NULL;
+}
+
+/* With more threads than CPUs, we would measure our own switching between them. */
+static unsigned int count_threads(void)
+{
+	cpu_set_t allowed;
+
+	if (sched_getaffinity(0, sizeof(allowed), &allowed))
+		return plan.jobs;
+	return MIN(plan.jobs, (unsigned int)CPU_COUNT(&allowed));
+}
+
+/* The first share runs on this thread. */
 static void run_together(struct perf_job *jobs)
 {
-	unsigned int started;
+	unsigned int threads = count_threads(), started;
+	static struct share shares[MOST_JOBS];
 
-	for (started = 1; started < plan.jobs; started++) {
-		errno = pthread_create(&jobs[started].thread, NULL,
-				       perf_job_run, &jobs[started]);
+	for (unsigned int i = 0; i < threads; i++) {
+		shares[i].jobs = jobs + i * plan.jobs / threads;
+		shares[i].count =
+			(i + 1) * plan.jobs / threads - i * plan.jobs / threads;
+	}
+	for (started = 1; started < threads; started++) {
+		errno = pthread_create(&shares[started].thread, NULL, run_share,
+				       &shares[started]);
 		if (errno) {
-			fail_errno(&jobs[started].error, "cannot start a job");
+			fail_errno(&shares[started].jobs->error,
+				   "cannot start a job");
 			plan.has_failed = true;
 			break;
 		}
 	}
-	perf_job_run(jobs);
+	run_share(shares);
 	while (--started)
-		pthread_join(jobs[started].thread, NULL);
+		pthread_join(shares[started].thread, NULL);
 }
 
 static void add_up(struct perf_job *total, const struct perf_job *job)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include <errno.h>
 #include <inttypes.h>
+#include <sched.h>
 #include <stdlib.h>
 
 #include "cli/perf_job.h"
@@ -156,15 +157,38 @@ static void await_operations(struct perf_job *job)
 		job->plan->has_failed = true;
 }
 
-void *perf_job_run(void *argument)
+/* Returns how many of the jobs are still busy. */
+static unsigned int poll_each(struct perf_job *jobs, unsigned int count)
 {
-	struct perf_job *job = argument;
-	uint64_t start = now_ns();
+	unsigned int busy = 0;
+	bool advanced = false;
 
-	for (unsigned int i = 0; i < job->plan->depth; i++)
-		start_operation(&job->streams[i], start);
-	await_operations(job);
-	return NULL;
+	for (struct perf_job *job = jobs; job < jobs + count; job++) {
+		if (job->in_flight)
+			advanced |= slingstone_poll(job->device, 0) > 0;
+		if (job->error.code)
+			job->plan->has_failed = true;
+		busy += !!job->in_flight;
+	}
+	/* The target may be waiting for this CPU. */
+	if (!advanced)
+		sched_yield();
+	return busy;
+}
+
+void perf_jobs_run(struct perf_job *jobs, unsigned int count)
+{
+	uint64_t start = now_ns();
+	unsigned int busy = count;
+
+	for (struct perf_job *job = jobs; job < jobs + count; job++) {
+		for (unsigned int i = 0; i < job->plan->depth; i++)
+			start_operation(&job->streams[i], start);
+	}
+	while (busy > 1)
+		busy = poll_each(jobs, count);
+	for (unsigned int i = 0; i < count; i++)
+		await_operations(&jobs[i]);
 }
 
 static slingstone_callback read_back_done;

@@ -3,7 +3,6 @@
 #ifndef CLI_PERF_JOB_H
 #define CLI_PERF_JOB_H
 
-#include <pthread.h>
 #include <slingstone.h>
 #include <stdatomic.h>
 
@@ -19,10 +18,9 @@ struct perf_plan {
 	atomic_bool has_failed; /* so the other jobs stop early */
 };
 
-/* It belongs to its thread from perf_job_run() until that returns. */
+/* It belongs to one thread from perf_jobs_run() until that returns. */
 struct perf_job {
 	struct perf_plan *plan;
-	pthread_t thread;
 	struct slingstone_device *device;
 	struct perf_stream *streams;
 	/* Its part of the namespace, counted in operations. */
@@ -40,8 +38,8 @@ struct perf_job {
 /* The job must be zeroed. It needs closing even if this fails. */
 int perf_job_open(struct perf_job *job, struct perf_plan *plan,
 		  unsigned int number, const char *uri);
-/* Runs the load until the plan's end. It fits pthread_create(). */
-void *perf_job_run(void *job);
+/* Runs the load of @count jobs on this thread, until the plan's end. */
+void perf_jobs_run(struct perf_job *jobs, unsigned int count);
 /* Reads all that the job has written back, if the plan verifies. */
 void perf_job_read_back(struct perf_job *job);
 void perf_job_close(struct perf_job *job);
