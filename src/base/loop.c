@@ -2,7 +2,9 @@
 #include <errno.h>
 #include <liburing.h>
 #include <pthread.h>
+#include <sched.h>
 #include <semaphore.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
@@ -11,7 +13,16 @@
 #include "base/loop.h"
 
 #define RING_ENTRIES 256
+/* Completions do not interrupt us. They raise a flag that liburing looks at. */
+#define RING_FLAGS (IORING_SETUP_COOP_TASKRUN | IORING_SETUP_TASKRUN_FLAG)
+/* A disk starts on each batch while we prepare the next. */
+#define RING_BATCH 4
 #define EVENTS_PER_ROUND 64
+/* An SSD answers within this time, and waking from sleep would add to it. */
+#define DISK_SPIN_NS NS_PER_MS
+/* A yield that takes this long has met a thread that computes without pause. */
+#define CROWDED_YIELD_NS NS_PER_MS
+#define CROWDED_NS (100 * NS_PER_MS)
 #define LONGEST_HURRY_NS (20 * NS_PER_US)
 /* loop_clock() reads the time again after this many bytes, or 32 calls. */
 #define CLOCK_CREDIT (128 * KIB)
@@ -23,6 +34,7 @@ struct loop {
 	int epoll;
 	bool stopped, hurried;
 	uint64_t now;
+	uint64_t last_busy, crowded_until;
 	uint64_t clock; /* see loop_clock() */
 	int64_t clock_credit;
 	unsigned int index;
@@ -34,11 +46,14 @@ struct loop {
 
 	struct io_uring ring;
 	struct watch ring_watch;
+	unsigned int ring_ops; /* that the kernel has */
 	STAILQ_HEAD(, ring_op) unsubmitted;
 
 	struct watch doorbell;
 	pthread_mutex_t posted_lock; /* nothing is locked inside it */
 	struct task_list posted;
+	atomic_uint posted_count; /* also read without the lock */
+	bool needs_doorbell; /* the loop may be asleep */
 };
 
 static bool enqueue(struct task_list *list, struct task *task)
@@ -66,6 +81,11 @@ void loop_defer(struct loop *loop, struct task *task)
 void loop_hurry(struct loop *loop)
 {
 	loop->hurried = true;
+}
+
+bool loop_has_one_event(const struct loop *loop)
+{
+	return loop->event_count <= 1;
 }
 
 uint64_t loop_now(const struct loop *loop)
@@ -120,14 +140,26 @@ void loop_post(struct loop *loop, struct task *task)
 {
 	pthread_mutex_lock(&loop->posted_lock);
 	if (enqueue(&loop->posted, task))
+		loop->posted_count++;
+	if (loop->needs_doorbell) {
+		loop->needs_doorbell = false;
 		eventfd_write(loop->doorbell.fd, 1);
+	}
 	pthread_mutex_unlock(&loop->posted_lock);
+}
+
+static void unpost_locked(struct loop *loop, struct task *task)
+{
+	if (task && task->queued) {
+		dequeue(&loop->posted, task);
+		loop->posted_count--;
+	}
 }
 
 void loop_unpost(struct loop *loop, struct task *task)
 {
 	pthread_mutex_lock(&loop->posted_lock);
-	dequeue(&loop->posted, task);
+	unpost_locked(loop, task);
 	pthread_mutex_unlock(&loop->posted_lock);
 }
 
@@ -137,25 +169,41 @@ static struct task *take_posted(struct loop *loop)
 
 	pthread_mutex_lock(&loop->posted_lock);
 	task = TAILQ_FIRST(&loop->posted);
-	if (task)
-		dequeue(&loop->posted, task);
+	unpost_locked(loop, task);
 	pthread_mutex_unlock(&loop->posted_lock);
 	return task;
 }
 
-static void run_posted(struct watch *doorbell, uint32_t events)
+/* What is posted from here on waits for the next round. */
+static bool run_posted(struct loop *loop)
 {
-	struct loop *loop = container_of(doorbell, struct loop, doorbell);
+	unsigned int count = loop->posted_count;
 	struct task *task;
-	eventfd_t rings = 0;
 
-	/*
-	 * Each post added one to the counter. Tasks that are posted from here
-	 * on ring the doorbell again, and wait for the next round.
-	 */
-	eventfd_read(doorbell->fd, &rings);
-	while (rings-- && (task = take_posted(loop)))
+	if (count)
+		loop->clock_credit = 0;
+	for (unsigned int i = 0; i < count && (task = take_posted(loop)); i++)
 		task->run(task);
+	return count;
+}
+
+/*
+ * A loop that polls finds posted tasks by itself, which spares each poster a system
+ * call. Returns false if there is one already, so that the loop must not sleep.
+ */
+static bool ask_for_doorbell(struct loop *loop)
+{
+	bool may_sleep;
+
+	pthread_mutex_lock(&loop->posted_lock);
+	may_sleep = loop->needs_doorbell = !loop->posted_count;
+	pthread_mutex_unlock(&loop->posted_lock);
+	return may_sleep;
+}
+
+static void answer_doorbell(struct watch *doorbell, uint32_t events)
+{
+	eventfd_read(doorbell->fd, &(eventfd_t){ 0 });
 }
 
 struct call {
@@ -271,6 +319,7 @@ static void reap_ring(struct watch *watch, uint32_t events)
 		int result = cqe->res;
 
 		io_uring_cqe_seen(&loop->ring, cqe);
+		loop->ring_ops--;
 		op->done(op, result);
 	}
 }
@@ -281,15 +330,19 @@ static void feed_ring(struct loop *loop)
 	struct io_uring_sqe *sqe;
 	struct ring_op *op;
 
+	if (STAILQ_EMPTY(&loop->unsubmitted) && !io_uring_sq_ready(&loop->ring))
+		return;
 	while ((op = STAILQ_FIRST(&loop->unsubmitted)) &&
 	       (sqe = io_uring_get_sqe(&loop->ring))) {
 		STAILQ_REMOVE_HEAD(&loop->unsubmitted, link);
 		op->prepare(op, sqe);
 		io_uring_sqe_set_data(sqe, op);
+		loop->ring_ops++;
+		if (io_uring_sq_ready(&loop->ring) >= RING_BATCH)
+			io_uring_submit(&loop->ring);
 	}
-	if (!io_uring_sq_ready(&loop->ring))
-		return;
-	io_uring_submit(&loop->ring);
+	if (io_uring_sq_ready(&loop->ring))
+		io_uring_submit(&loop->ring);
 	loop->clock_credit = 0;
 	/* Reads from the page cache have finished already. */
 	reap_ring(&loop->ring_watch, 0);
@@ -303,8 +356,9 @@ static bool has_work(struct loop *loop)
 }
 
 /* Returns whether there was an event that makes another one likely. */
-static bool dispatch_events(struct loop *loop, int timeout_ms)
+static bool dispatch_events(struct loop *loop, bool may_sleep)
 {
+	int timeout_ms = may_sleep && ask_for_doorbell(loop) ? -1 : 0;
 	bool busy = false;
 
 	loop->event_count = epoll_wait(loop->epoll, loop->events,
@@ -318,7 +372,7 @@ static bool dispatch_events(struct loop *loop, int timeout_ms)
 		loop->clock_credit = 0;
 		watch->ready(watch, loop->events[i].events);
 	}
-	return busy;
+	return run_posted(loop) || busy;
 }
 
 static void run_hurried_rounds(struct loop *loop)
@@ -335,13 +389,32 @@ static void run_hurried_rounds(struct loop *loop)
 	loop->hurried = false;
 }
 
+static bool expects_work(const struct loop *loop)
+{
+	uint64_t spin = loop->ring_ops ? DISK_SPIN_NS : LOOP_SPIN_NS;
+
+	return loop->now < loop->last_busy + spin &&
+	       loop->now >= loop->crowded_until;
+}
+
+/*
+ * The thread that we wait for may need this CPU. But if some other thread keeps the
+ * CPU for its whole turn, we do better to sleep for a while whenever we are idle,
+ * since the scheduler favours a thread that wakes.
+ */
+static void give_way(struct loop *loop)
+{
+	sched_yield();
+	if (now_ns() > loop->now + CROWDED_YIELD_NS)
+		loop->crowded_until = loop->now + CROWDED_NS;
+}
+
 void loop_run(struct loop *loop)
 {
-	uint64_t spin_until = 0;
-
 	while (!loop->stopped) {
-		bool poll = has_work(loop) || loop->now < spin_until;
-		bool busy = dispatch_events(loop, poll ? 0 : -1);
+		bool has_tasks = has_work(loop);
+		bool polls = has_tasks || expects_work(loop);
+		bool busy = dispatch_events(loop, !polls);
 
 		loop->now = read_clock(loop);
 		feed_ring(loop);
@@ -351,15 +424,17 @@ void loop_run(struct loop *loop)
 		 * pollers do not starve sockets.
 		 */
 		if (busy)
-			spin_until = now_ns() + LOOP_SPIN_NS;
-		else
+			loop->last_busy = now_ns();
+		else if (has_tasks || has_work(loop))
 			run_hurried_rounds(loop);
+		else if (polls)
+			give_way(loop);
 	}
 }
 
 void loop_turn(struct loop *loop, bool may_sleep)
 {
-	dispatch_events(loop, may_sleep && !has_work(loop) ? -1 : 0);
+	dispatch_events(loop, may_sleep && !has_work(loop));
 	feed_ring(loop);
 	run_deferred(loop);
 }
@@ -403,7 +478,7 @@ struct loop *loop_create(struct error *error)
 		fail_memory(error);
 		return NULL;
 	}
-	problem = io_uring_queue_init(RING_ENTRIES, &loop->ring, 0);
+	problem = io_uring_queue_init(RING_ENTRIES, &loop->ring, RING_FLAGS);
 	if (problem) {
 		fail_ring(error, -problem);
 		free(loop);
@@ -415,7 +490,7 @@ struct loop *loop_create(struct error *error)
 	STAILQ_INIT(&loop->unsubmitted);
 	pthread_mutex_init(&loop->posted_lock, NULL);
 	loop->ring_watch = (struct watch){ reap_ring, loop->ring.ring_fd };
-	loop->doorbell.ready = run_posted;
+	loop->doorbell.ready = answer_doorbell;
 	loop->doorbell.fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
 	loop->epoll = epoll_create1(EPOLL_CLOEXEC);
 	if (loop->doorbell.fd < 0 || loop->epoll < 0 ||
