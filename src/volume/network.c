@@ -25,6 +25,7 @@ int network_init(struct network_volume *network,
 	if (network->doorbell < 0)
 		return fail_errno(error, "cannot create an eventfd");
 	pthread_mutex_init(&network->lock, NULL);
+	STAILQ_INIT(&network->gathered);
 	STAILQ_INIT(&network->inbox);
 	STAILQ_INIT(&network->waiting);
 	network->volume.may_be_away = true;
@@ -47,20 +48,52 @@ void network_wake(struct network_volume *network)
 	eventfd_write(network->doorbell, 1);
 }
 
+static void post_to_inbox(struct network_volume *network,
+			  struct volume_io_list *list)
+{
+	bool was_empty;
+
+	pthread_mutex_lock(&network->lock);
+	was_empty = STAILQ_EMPTY(&network->inbox);
+	STAILQ_CONCAT(&network->inbox, list);
+	pthread_mutex_unlock(&network->lock);
+	if (was_empty)
+		network_wake(network);
+}
+
+/* The task is that of the first I/O, which keeps the volume open until it has run. */
+static void post_gathered(struct task *task)
+{
+	struct volume_io *io = container_of(task, struct volume_io, task);
+	struct network_volume *network = to_network(io->volume);
+
+	post_to_inbox(network, &network->gathered);
+}
+
+/*
+ * One loop at a time gathers its I/O until its round ends, so that the thread can send
+ * all of it at once. The I/O of other loops does not wait for that one.
+ */
 void network_submit(struct volume_io *io)
 {
 	struct network_volume *network = to_network(io->volume);
-	bool first;
+	struct volume_io_list alone = STAILQ_HEAD_INITIALIZER(alone), *list;
+	struct volume_io *first;
 
 	io->parts = 0;
 	io->result = 0;
 	pthread_mutex_lock(&network->lock);
 	io->since = now_ns();
-	first = STAILQ_EMPTY(&network->inbox);
-	STAILQ_INSERT_TAIL(&network->inbox, io, link);
+	first = STAILQ_FIRST(&network->gathered);
+	list = !first || first->loop == io->loop ? &network->gathered : &alone;
+	STAILQ_INSERT_TAIL(list, io, link);
 	pthread_mutex_unlock(&network->lock);
-	if (first)
-		network_wake(network);
+	if (list == &alone) {
+		post_to_inbox(network, &alone);
+	} else if (!first) {
+		io->task.run = post_gathered;
+		loop_defer(io->loop, &io->task);
+	}
 }
 
 bool network_is_down(const struct volume *volume)

@@ -21,6 +21,7 @@ struct network_volume {
 	_Atomic uint64_t measured; /* the storage's size as last seen */
 
 	pthread_mutex_t lock; /* for this group */
+	struct volume_io_list gathered; /* until a poll group ends its round */
 	struct volume_io_list inbox;
 	uint64_t asked_grace_ns, asked_at;
 
