@@ -59,7 +59,7 @@ target_sources = files(
   'base/acceptor.c', 'base/guard.c', 'base/guest.c',
   'base/escape.c', 'base/json.c',
   'base/local_peer.c', 'base/log.c', 'base/log_writer.c', 'base/loop.c',
-  'base/lookup.c', 'base/params.c',
+  'base/lookup.c', 'base/params.c', 'base/relay.c',
   'base/scrub.c', 'base/secret.c', 'base/tcp_socket.c', 'base/unix_listener.c',
   'base/unix_message.c', 'base/unix_socket.c', 'base/worker.c',
   'accel/accel.c', 'accel/iaa.c', 'accel/iaa_find.c', 'accel/iaa_queue.c',

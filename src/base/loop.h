@@ -75,6 +75,8 @@ void loop_defer(struct loop *loop, struct task *task);
  * epoll. Descriptors are still checked every few microseconds.
  */
 void loop_hurry(struct loop *loop);
+/* Whether at most one descriptor was ready in this round. */
+bool loop_has_one_event(const struct loop *loop);
 /* When this round of loop_run() began, give or take a round. */
 uint64_t loop_now(const struct loop *loop);
 /*

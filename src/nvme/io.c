@@ -90,6 +90,7 @@ static void volume_done(struct volume_io *io, int result)
 	status = request->first_failure ?: status;
 	if (!request->next_step) {
 		request->lent = io->lent;
+		request->relayed = io->relayed;
 		nvme_request_complete(request, status);
 		nvme_namespace_leave(use);
 		return;
@@ -122,6 +123,7 @@ enum nvme_status nvme_io_start(struct nvme_request *request,
 	io->data = data;
 	io->may_lend = !request->next_step && queue->borrows_from &&
 		       io->length >= queue->borrows_from;
+	io->relay = queue->relay;
 	io->loop = queue->loop;
 	io->done = volume_done;
 	io->abandoned = &queue->abandoned;

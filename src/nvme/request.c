@@ -83,6 +83,7 @@ void nvme_request_submit(struct nvme_request *request, enum nvme_status status)
 	request->source = NVME_IN_SLOT;
 	request->reply_length = 0;
 	request->lent = NULL;
+	request->relayed = false;
 	request->may_retry = false;
 	request->completion.result = 0;
 	if (nvme_direction(&request->command) == NVME_NO_DATA)

@@ -162,6 +162,8 @@ struct nvme_request {
 	 * data. It stays valid until respond() returns.
 	 */
 	const void *lent;
+	/* The reply is in the queue's relay instead, likewise. */
+	bool relayed;
 	struct nvme_completion completion;
 
 	/* The rest is the common layer's. */
@@ -202,6 +204,8 @@ struct nvme_queue {
 	 * may then come back in request->lent.
 	 */
 	uint32_t borrows_from;
+	/* Optional: such a read may also come back in this. */
+	struct relay *relay;
 	/* A transport with TLS sets this before the first command. */
 	const struct nvme_tls_proof *tls_proof;
 

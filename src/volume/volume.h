@@ -16,6 +16,7 @@
 
 #include "base/lookup.h"
 #include "base/loop.h"
+#include "base/relay.h"
 #include "volume/config.h"
 #include "volume/origin.h"
 
@@ -51,6 +52,12 @@ struct volume_io {
 	 */
 	bool may_lend;
 	const char *lent;
+	/*
+	 * Optional, with may_lend. A read may instead leave all of its data in this
+	 * relay, and set relayed, if it then calls done() at once.
+	 */
+	struct relay *relay;
+	bool relayed;
 	/*
 	 * Optional. Set once nobody waits for the result. The host may by then
 	 * have written newer data through another target, so a volume that has
@@ -301,6 +308,7 @@ static inline bool volume_submit(struct volume *volume, struct volume_io *io)
 
 	io->volume = volume;
 	io->lent = NULL;
+	io->relayed = false;
 	io->progress = 0;
 	io->task.queued = false;
 	if (volume->meters)

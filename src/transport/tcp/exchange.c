@@ -13,6 +13,7 @@ static void *reject(struct tcp_queue *queue, enum pdu_fault fault,
 
 static void *greet(struct tcp_queue *queue, const struct pdu *pdu)
 {
+	struct tcp_group *group = queue->base.group_context;
 	struct pdu *answer = &queue->greeting.pdu;
 	uint8_t digests = pdu->setup.digests &
 			  (PDU_HEADER_DIGEST | PDU_DATA_DIGEST);
@@ -28,6 +29,7 @@ static void *greet(struct tcp_queue *queue, const struct pdu *pdu)
 	 */
 	queue->base.borrows_from = digests & PDU_DATA_DIGEST ? 0 :
 							       TCP_SPLICE_BYTES;
+	queue->base.relay = queue->stream.tls ? NULL : &group->relay;
 	queue->reader.digests = digests;
 	queue->writer.digests = digests;
 	queue->writer.alignment = pdu->setup.alignment;
@@ -225,8 +227,8 @@ void tcp_respond(struct nvme_request *base)
 		data->transfer.command_id = base->command.id;
 		data->transfer.length = base->reply_length;
 		request->transfer.sent = implied ? last_data_sent : NULL;
-		if (base->lent)
-			tcp_send_lent(queue, &request->transfer, base->data);
+		if (base->lent || base->relayed)
+			tcp_send_borrowed(queue, request);
 		else
 			tcp_send(queue, &request->transfer);
 	}

@@ -25,11 +25,12 @@ static void close_for_errno(struct tcp_queue *queue, int code)
 				 ordinary ? NULL : strerror(code));
 }
 
-static void flush(struct tcp_queue *queue)
+void tcp_flush(struct tcp_queue *queue)
 {
 	int result = pdu_flush(&queue->writer, &queue->stream);
 	bool blocked = result == -EAGAIN;
 
+	queue->replies_queued = 0;
 	if (result && !blocked)
 		close_for_errno(queue, -result);
 	else if (!result && queue->terminating)
@@ -42,7 +43,22 @@ static void flush(struct tcp_queue *queue)
 
 static void flush_task(struct task *task)
 {
-	flush(container_of(task, struct tcp_queue, flush));
+	tcp_flush(container_of(task, struct tcp_queue, flush));
+}
+
+/*
+ * Output normally waits for the end of the loop's round, and leaves in one call. But
+ * a host that is the thread's only one would be idle all that time, so it gets a
+ * packet's worth of small reads to work on while we fetch the next.
+ */
+static bool is_worth_sending(const struct tcp_queue *queue)
+{
+	size_t unsent = queue->writer.unsent;
+
+	return unsent >= TCP_EAGER_BYTES ||
+	       (queue->replies_queued >= TCP_EARLY_REPLIES &&
+		unsent >= TCP_EARLY_BYTES &&
+		loop_has_one_event(queue->base.loop));
 }
 
 void tcp_send(struct tcp_queue *queue, struct pdu_out *out)
@@ -52,30 +68,11 @@ void tcp_send(struct tcp_queue *queue, struct pdu_out *out)
 	pdu_queue(&queue->writer, out);
 	if (queue->blocked)
 		return;
-	if (queue->writer.unsent >= TCP_EAGER_BYTES && out->sent)
-		flush(queue);
+	queue->replies_queued += !!out->sent;
+	if (out->sent && is_worth_sending(queue))
+		tcp_flush(queue);
 	else
 		loop_defer(queue->base.loop, &queue->flush);
-}
-
-void tcp_send_lent(struct tcp_queue *queue, struct pdu_out *out, void *spare)
-{
-	size_t sent = 0;
-
-	if (queue->terminating)
-		return;
-	if (queue->writer.unsent && !queue->blocked)
-		flush(queue);
-	pdu_queue(&queue->writer, out);
-	if (queue->writer.unsent == out->pdu.length &&
-	    out->pdu.data_offset <= sizeof(out->pdu))
-		sent = queue->stream.tls ? tcp_seal(queue, out) :
-					   tcp_splice(queue, out, spare);
-	if (sent < out->pdu.length)
-		out->data = memcpy(spare, out->data, out->data_length);
-	if (sent < out->pdu.length || queue->stream.tls)
-		loop_defer(queue->base.loop, &queue->flush);
-	pdu_retire(&queue->writer, sent);
 }
 
 static void linger_over(struct ticker *ticker)
@@ -98,7 +95,7 @@ static void terminate(struct tcp_queue *queue)
 	if (loop_start_ticker(queue->base.loop, &queue->linger, LINGER_MS,
 			      &(struct error){}))
 		nvme_queue_close(&queue->base, NULL);
-	flush(queue);
+	tcp_flush(queue);
 }
 
 static ssize_t receive(struct tcp_queue *queue)
@@ -132,7 +129,7 @@ static void socket_ready(struct watch *watch, uint32_t events)
 		return;
 	}
 	if (events & EPOLLOUT)
-		flush(queue);
+		tcp_flush(queue);
 	if (events & ~EPOLLOUT && !queue->base.closing &&
 	    (queue->stream_chosen || tcp_choose_stream(queue)))
 		receive(queue);

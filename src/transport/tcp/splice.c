@@ -4,9 +4,7 @@
  * them and reads them later, but always before the host sees the completion,
  * which follows them in the stream.
  */
-#include <fcntl.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "transport/tcp/tcp.h"
 
@@ -14,51 +12,68 @@ void *tcp_group_create(struct nvme_group *unused)
 {
 	struct tcp_group *group = malloc(sizeof(*group));
 
-	if (!group || pipe2(group->pipe, O_NONBLOCK | O_CLOEXEC)) {
-		free(group);
-		return NULL;
-	}
-	/*
-	 * If the pipe cannot grow, less of each read is spliced, and the rest
-	 * is copied.
-	 */
-	fcntl(group->pipe[1], F_SETPIPE_SZ, NVME_MAX_TRANSFER);
-	return group;
+	if (group && relay_open(&group->relay, NVME_MAX_TRANSFER))
+		return group;
+	free(group);
+	return NULL;
 }
 
 void tcp_group_destroy(void *context)
 {
 	struct tcp_group *group = context;
 
-	close(group->pipe[0]);
-	close(group->pipe[1]);
+	relay_close(&group->relay);
 	free(group);
 }
 
-size_t tcp_splice(struct tcp_queue *queue, const struct pdu_out *out,
-		  void *spare)
+/* Returns how many bytes of the PDU the socket has taken. */
+static size_t splice_reply(struct tcp_queue *queue, struct tcp_request *request)
 {
-	struct tcp_group *group = queue->base.group_context;
-	struct iovec data = { (void *)out->data, out->data_length };
+	const struct pdu_out *out = &request->transfer;
+	struct relay *relay = queue->base.relay;
 	size_t header = out->pdu.data_offset;
-	ssize_t piped, sent;
+	ssize_t sent = send(queue->watch.fd, &out->pdu, header,
+			    MSG_MORE | MSG_NOSIGNAL);
 
-	sent = send(queue->watch.fd, &out->pdu, header,
-		    MSG_MORE | MSG_NOSIGNAL);
 	if (sent < (ssize_t)header)
 		return MAX(sent, 0);
-	piped = vmsplice(group->pipe[1], &data, 1, SPLICE_F_NONBLOCK);
-	if (piped <= 0)
-		return header;
-	sent = splice(group->pipe[0], NULL, queue->watch.fd, NULL, piped,
-		      SPLICE_F_NONBLOCK);
-	sent = MAX(sent, 0);
-	/*
-	 * All queues of the group share the pipe. It must be emptied, or the
-	 * rest of this read would go to the next host.
-	 */
-	if (sent < piped &&
-	    read(group->pipe[0], spare, piped - sent) != piped - sent)
-		abort();
-	return header + sent;
+	if (request->base.lent)
+		relay_take_memory(relay, out->data, out->data_length);
+	return header + relay_send(relay, queue->watch.fd);
+}
+
+static void keep_the_rest(struct tcp_queue *queue, struct tcp_request *request,
+			  size_t sent)
+{
+	struct pdu_out *out = &request->transfer;
+	size_t gone = sent - MIN(sent, out->pdu.data_offset);
+	char *own = request->base.data;
+
+	if (request->base.relayed)
+		relay_read(queue->base.relay, own + gone);
+	else
+		memcpy(own + gone, (const char *)out->data + gone,
+		       out->data_length - gone);
+	out->data = own;
+}
+
+void tcp_send_borrowed(struct tcp_queue *queue, struct tcp_request *request)
+{
+	struct pdu_out *out = &request->transfer;
+	size_t sent = 0;
+
+	if (queue->terminating)
+		return;
+	if (queue->writer.unsent && !queue->blocked)
+		tcp_flush(queue);
+	pdu_queue(&queue->writer, out);
+	if (queue->writer.unsent == out->pdu.length &&
+	    out->pdu.data_offset <= sizeof(out->pdu))
+		sent = queue->stream.tls ? tcp_seal(queue, out) :
+					   splice_reply(queue, request);
+	if (sent < out->pdu.length)
+		keep_the_rest(queue, request, sent);
+	if (sent < out->pdu.length || queue->stream.tls)
+		loop_defer(queue->base.loop, &queue->flush);
+	pdu_retire(&queue->writer, sent);
 }

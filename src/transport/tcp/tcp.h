@@ -11,6 +11,7 @@
 #ifndef TRANSPORT_TCP_H
 #define TRANSPORT_TCP_H
 
+#include "base/relay.h"
 #include "proto/pdu.h"
 #include "transport/ip.h"
 
@@ -20,6 +21,9 @@
  * the host can work on it meanwhile.
  */
 #define TCP_EAGER_BYTES (128 * KIB)
+/* So is this much in this many replies, if no other queue has work. */
+#define TCP_EARLY_BYTES (32 * KIB)
+#define TCP_EARLY_REPLIES 12
 /* From this size on, splicing a read costs less than copying it. */
 #define TCP_SPLICE_BYTES (64 * KIB)
 
@@ -42,7 +46,7 @@ struct tcp_memory {
 
 struct tcp_group {
 	char scratch[PDU_SCRATCH];
-	int pipe[2]; /* empty between calls */
+	struct relay relay;
 };
 
 struct tcp_queue {
@@ -64,6 +68,7 @@ struct tcp_queue {
 	struct tcp_request *incoming; /* what the reader is filling */
 	struct pdu_writer writer;
 	struct task flush;
+	unsigned int replies_queued; /* since the last flush */
 	struct pdu_out greeting, termination;
 	bool terminating;
 	struct ticker linger;
@@ -83,22 +88,24 @@ static inline struct tcp_request *to_tcp_request(struct nvme_request *request)
 /* queue.c: takes over a connected, non-blocking socket. */
 void tcp_adopt(struct nvme_port *port, int fd);
 void tcp_send(struct tcp_queue *queue, struct pdu_out *out);
-/* What the socket does not take at once is copied to @spare, and sent later. */
-void tcp_send_lent(struct tcp_queue *queue, struct pdu_out *out, void *spare);
+/* Sends what it can of all that is queued. */
+void tcp_flush(struct tcp_queue *queue);
 
 /* splice.c */
 void *tcp_group_create(struct nvme_group *unused);
 void tcp_group_destroy(void *context);
-/* Returns how many bytes of a PDU with no data digest the socket has taken. */
-size_t tcp_splice(struct tcp_queue *queue, const struct pdu_out *out,
-		  void *spare);
+/*
+ * Sends a reply that is lent or relayed. What the socket does not take at once is
+ * copied to the request's own buffer, and sent later.
+ */
+void tcp_send_borrowed(struct tcp_queue *queue, struct tcp_request *request);
 
 /* tls.c */
 int tcp_resolve(struct address *address, int family, struct error *error);
 /* Returns false if no byte has come yet, or if it has closed the queue. */
 bool tcp_choose_stream(struct tcp_queue *queue);
 void tcp_close_for_tls(struct tcp_queue *queue);
-/* Like tcp_splice(), but encrypts straight from the volume's memory. */
+/* Encrypts a PDU at once. Returns how many of its bytes the stream has taken. */
 size_t tcp_seal(struct tcp_queue *queue, const struct pdu_out *out);
 
 /* exchange.c */

@@ -10,6 +10,7 @@ struct file_volume {
 	struct volume volume;
 	int fd;
 	bool device, direct;
+	bool in_memory; /* on tmpfs, so that a transfer waits for no disk */
 	bool writes_may_block; /* the thread that submits them */
 	struct io_workers *workers;
 	struct worker discarder; /* of a device */

@@ -7,6 +7,7 @@
 #include <stdalign.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "volume/file/internal.h"
@@ -153,6 +154,38 @@ static void attempted(struct ring_op *op, int result)
 		transferred(op, result);
 }
 
+/* Returns false if the relay could not take it all. */
+static bool relay_whole(struct volume_io *io)
+{
+	if (io->action != VOLUME_READ || !io->may_lend || !io->relay)
+		return false;
+	relay_take_file(io->relay, to_file(io->volume)->fd, io->offset,
+			io->length);
+	io->relayed = io->relay->held == io->length;
+	return io->relayed;
+}
+
+/*
+ * io_uring gives every transfer on tmpfs to a worker, which takes longer than the
+ * transfer itself. Nothing can freeze that file system, so we do it ourselves.
+ */
+static void transfer_at_once(struct volume_io *io)
+{
+	int fd = to_file(io->volume)->fd;
+	ssize_t moved;
+
+	if (relay_whole(io))
+		moved = io->length;
+	else if (has_vector(io))
+		moved = (io->action == VOLUME_READ ? preadv : pwritev)(
+			fd, io->vector, io->vector_count, io->offset);
+	else if (io->action == VOLUME_READ)
+		moved = pread(fd, io->data, io->length, io->offset);
+	else
+		moved = pwrite(fd, io->data, io->length, io->offset);
+	transferred(&io->op, moved < 0 ? -errno : moved);
+}
+
 /* Most transfers need no worker, and so are spared the trip to another thread. */
 static void start_transfer(struct volume_io *io)
 {
@@ -213,7 +246,7 @@ void file_submit(struct volume_io *io)
 	struct file_volume *file = to_file(io->volume);
 
 	if (io->action == VOLUME_READ || io->action == VOLUME_WRITE) {
-		start_transfer(io);
+		(file->in_memory ? transfer_at_once : start_transfer)(io);
 	} else if (io->action == VOLUME_FLUSH) {
 		file_sync(io);
 	} else if (io->action == VOLUME_DISCARD && file->device) {

@@ -4,11 +4,13 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/fs.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/statvfs.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -295,10 +297,12 @@ static int choose_workers(struct file_volume *file,
 			  const struct volume_config *config,
 			  struct error *error)
 {
+	struct statfs system;
 	struct stat status;
 
-	if (fstat(file->fd, &status))
+	if (fstat(file->fd, &status) || fstatfs(file->fd, &system))
 		return fail_errno(error, "cannot examine %s", config->path);
+	file->in_memory = !file->device && system.f_type == TMPFS_MAGIC;
 	file->writes_may_block = !file->device && freezing_blocks_submitter();
 	file->workers = io_workers_get(
 		file->device ? status.st_rdev : status.st_dev, error);
