@@ -20,7 +20,7 @@
  * This much output is sent without waiting for the end of the loop's round, so
  * the host can work on it meanwhile.
  */
-#define TCP_EAGER_BYTES (128 * KIB)
+#define TCP_EAGER_BYTES MIB
 /* So is this much in this many replies, if no other queue has work. */
 #define TCP_EARLY_BYTES (32 * KIB)
 #define TCP_EARLY_REPLIES 12
