@@ -11,7 +11,6 @@
 
 #include <linux/module.h>
 #include <linux/proc_fs.h>
-#include <linux/seq_file_net.h>
 #include <net/netns/generic.h>
 #include <net/sock.h>
 
