@@ -1,7 +1,11 @@
 """What only recent kernels and their nfs-utils have."""
 
+import shutil
+
 import pytest
 
+from labkit.host import cached
+from labkit.suites import BACKPORTS, archive
 from rig import Churn
 from sites import exchange, fabric_carries
 
@@ -26,6 +30,32 @@ def test_nfsdctl_lists_our_listener_and_stops_it(rig, recent):
     rig.server("nfsdctl threads 0")
     assert rig.server("ss -Htln sport = 20049") == ""
     rig.server("lab-nfsd start")
+    with fabric_carries(rig):
+        exchange(rig)
+
+
+@pytest.fixture
+def stable_nfsdctl(guests):
+    """Testing's nfsdctl can be too new for the kernel to take its listeners."""
+    def fetch(folder):
+        with archive(BACKPORTS[0]) as packages:
+            packages.unpack(["nfs-kernel-server"], folder)
+
+    shutil.copy(cached("nfsdctl", "fetching Debian 13's nfsdctl", fetch)
+                / "usr/sbin/nfsdctl", guests.share)
+    return "/share/nfsdctl"
+
+
+@pytest.mark.parametrize("address", ["0.0.0.0", "192.0.2.1"])
+def test_ours_joins_the_listeners_that_nfsdctl_sets(
+        rig, recent, stable_nfsdctl, address):
+    listed = rig.server(f"""
+        ctl={stable_nfsdctl}; lab-nfsd stop
+        $ctl listener +tcp:{address}:2049; $ctl threads 4
+        echo "rdma_kfi 20049" >/proc/fs/nfsd/portlist; $ctl listener""")
+    assert f"tcp:{address}:2049" in listed
+    assert f"rdma_kfi:{address}:20049" in listed
+    rig.mount("3")
     with fabric_carries(rig):
         exchange(rig)
 
