@@ -169,7 +169,9 @@ def _platform(machine: Machine) -> tuple[list[str], str]:
           [*emulation, EMULATED_CPU])],
         # no_timer_check: a busy host makes the boot-time check misfire.
         # maxcpus: see start_other_cpus in guest/boot.
-        "console=ttyS0 no_timer_check tsc=reliable maxcpus=1")
+        # trust_cpu: RHEL 9.6 with a small NR_CPUS crashes seeking entropy.
+        "console=ttyS0 no_timer_check tsc=reliable maxcpus=1"
+        " random.trust_cpu=on")
 
 
 def _qemu_command(name: str, machine: Machine, console: Path,

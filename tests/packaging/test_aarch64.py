@@ -58,7 +58,8 @@ c_link_args = {flags}
             f"--cross-file={build}/sysroot.ini", "--auto-features=enabled",
             "-Diaa=disabled", "-Dwerror=true", "-Dtests=true", cwd=REPO)
     run("meson", "compile", "-C", build, "slingstone:executable",
-        "slingstone:shared_library", *PROGRAMS, "crashes", "stacks")
+        "slingstone:shared_library", *PROGRAMS, "crashes", "migration",
+        "stacks")
     run("aarch64-linux-gnu-gcc", *flags, "-D_GNU_SOURCE", "-O2", "-Wall",
         "-Werror", "-shared", "-fPIC", "-o", build / "inline_uring.so",
         REPO / "tests/packaging/inline_uring.c")
@@ -99,7 +100,7 @@ def test_quick_tests_in_a_guest_with_large_pages(aarch64, tmp_path):
     build, _ = aarch64
     shutil.copytree(build, tmp_path / "build", symlinks=True,
                     ignore=shutil.ignore_patterns("*.p", "*.a"))
-    for folder in "tests/block", "docs", "src":
+    for folder in "tests/block", "docs", "lab/labkit", "src":
         shutil.copytree(REPO / folder, tmp_path / folder)
     shutil.copy(REPO / "setup.cfg", tmp_path)
     files = " ".join(f"tests/block/test_{name}.py" for name in IN_A_GUEST)
