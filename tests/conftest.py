@@ -25,8 +25,9 @@ def pytest_addoption(parser):
 
 
 def pytest_configure():
-    """A shell's background job ignores SIGINT, and children inherit that."""
+    """A background job may ignore these, and children would inherit that."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 def pytest_generate_tests(metafunc):

@@ -23,7 +23,8 @@ PACKAGES = [
 NEWER_PACKAGES = ["keyutils", "ktls-utils", "openssl"]
 X86_ONLY = ["libaccel-config1", "linux-perf"]
 # The target's own tests run in an arm64 guest, as no host can run them.
-ARM64_ONLY = ["python3-grpcio", "python3-protobuf", "python3-pytest"]
+ARM64_ONLY = ["protobuf-compiler", "python3-grpcio", "python3-protobuf",
+              "python3-pytest"]
 FOR_ARM64 = ["--variant=extract", "--architectures=arm64"]
 FINISH_UNPACKED = REPO / "lab/finish-unpacked-root"
 

@@ -5,6 +5,7 @@ import random
 import shutil
 import socket
 import stat
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -279,9 +280,10 @@ def test_envelopes(target):
 def test_a_request_is_read_as_it_was_sent(target, text, value):
     """It is parsed once with its strings masked, in case they hold a key."""
     request = f'{{"method": "rpc_get_methods", "id": {text}}}'
-    with target.rpc_socket() as client:
+    with target.rpc_socket() as client, ThreadPoolExecutor() as meanwhile:
         # The target reads 4096 bytes at a time, so each byte ends one read.
-        client.sendall("".join(request.rjust(4097) for _ in request).encode())
+        meanwhile.submit(client.sendall,
+                         request.rjust(4097).encode() * len(request))
         answers = client.makefile()
         for _ in request:
             answer = json.loads(answers.readline())

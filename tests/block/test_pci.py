@@ -6,6 +6,7 @@ import json
 import random
 import signal
 import struct
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -562,8 +563,8 @@ def test_a_client_sees_an_end_and_no_reset_when_the_target_goes(target,
                                                                 machine, how):
     """QEMU 11.1 aborts on the reset that unread messages would cause."""
     tasks = Path(f"/proc/{target.process.pid}/task")
-    [closer] = "".join(each.read_text()
-                       for each in tasks.glob("*/children")).split()
+    [closer] = subprocess.check_output(
+        ["pgrep", "--parent", str(target.process.pid)], text=True).split()
     target.process.send_signal(signal.SIGSTOP)
     until(lambda: all(") T " in each.read_text()
                       for each in tasks.glob("*/stat")))

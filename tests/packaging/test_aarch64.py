@@ -22,7 +22,7 @@ CASES = [(program, case) for program in PROGRAMS for case in re.findall(
 
 # The files of tests/block that need no tool of the host's.
 IN_A_GUEST = """admin ana compare_copy control copy io masking packed pci
-reservations saved_state stacks tcp upgrade vhost""".split()
+reservations saved_state stacks tcp tmpfs upgrade vhost""".split()
 
 
 def unpack_libraries(folder):
