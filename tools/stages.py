@@ -54,6 +54,7 @@ QUICK = ("-m", "not long")
 # The debug kernel finds faults of memory and locking, which lie on error paths
 # and in teardown. Tests of sizes, costs and tools would only take it longer.
 DEBUG = ("--kernel=debug", "-k", "debug", "--patience=1200")
+MIXED_PAGES = [("client", "arm64:6.12"), ("server", "6.12:arm64")]
 
 STAGES = {
     "nfs-data": Stage(DATA),
@@ -70,8 +71,11 @@ STAGES = {
     "nfs-small": Stage(nfs("deploying new_nfsd"),
                        ("--kernel=small", "-k", "flexfiles or localio")),
     **{f"arm64-{role}": Stage(nfs("kernels"), (f"--kernel={pair}",))
-       for role, pair in (("client", "arm64:6.12"), ("server", "6.12:arm64"))},
+       for role, pair in MIXED_PAGES},
     "arm64-budget": Stage(nfs("budget"), (*QUICK, "--kernel=6.12:arm64")),
+    **{f"cxi-arm64-{role}": Stage(nfs("kernels"), (
+        f"--kernel={pair}", "-k", "sweep or large"), on_cxi=True)
+       for role, pair in MIXED_PAGES},
     "nfs-tools": Stage(["operating"]),
     "nfs-6.1": Stage(["nfs"], (*QUICK, "--kernel=6.1", "-k", "6.1")),
     **{f"guards-{part}": Stage(nfs("guards"), (
