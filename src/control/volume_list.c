@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -40,7 +41,8 @@ static void free_name(struct control *control, const char *name)
 		struct name_hint *hint = &control->name_hints[i];
 		size_t length = strlen(hint->kind);
 
-		if (length && !strncmp(name, hint->kind, length))
+		if (length && !strncmp(name, hint->kind, length) &&
+		    isdigit((unsigned char)name[length]))
 			hint->number = MIN(hint->number,
 					   strtoul(name + length, NULL, 10));
 	}
