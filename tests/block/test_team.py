@@ -162,6 +162,13 @@ def test_patience_runs_out_for_every_member(node, team):
     until(lambda: user.call("w 3 0 a")[0] == 0)
 
 
+def test_patience_runs_out_at_a_target_that_connects_but_stalls(serve, team):
+    """The team's first read has used up hours of this allowance."""
+    user = team(serve("mem:1M,bandwidth=1").uri, silence_ms=500,
+                patience_ms=1500)
+    assert user.call("r 1 0")[0] == errno.ETIMEDOUT
+
+
 @pytest.mark.parametrize("foreign", [False, True])
 def test_no_member_writes_to_the_next_disk(serve, team, foreign):
     target = serve("mem:1M")

@@ -33,6 +33,7 @@ struct session {
 	uint64_t keep_alive_at, look_at; /* when the admin queue needs us */
 
 	uint64_t down_since, next_attempt;
+	bool had_answer; /* to a request, since a team last cleared this */
 	unsigned int retry_ms;
 	struct error absence; /* why there is no connection */
 

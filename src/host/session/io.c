@@ -126,6 +126,7 @@ static void part_done(void *context, int result)
 		return;
 	}
 	session->down_since = 0;
+	session->had_answer = true;
 	op->result = op->result ?: result;
 	op->parts--;
 	finish_if_whole(op);
@@ -180,7 +181,7 @@ static bool send_next(struct session *session, struct session_op *op)
 	uint64_t length = 0;
 	int result;
 
-	if (meets_loss(op)) {
+	if (!flush && meets_loss(op)) {
 		op->result = fail(
 			&device->error, EIO,
 			"the target has lost writes that were not flushed");
@@ -202,6 +203,8 @@ static bool may_send_next(struct session *session)
 {
 	struct session_op *op = first_waiting(session);
 
+	if (op && op->request.action == SESSION_FLUSH)
+		return unflushed_admit_flush(session->unflushed);
 	return op &&
 	       !(unflushed_is_full(session->unflushed) && changes_blocks(op));
 }

@@ -106,8 +106,7 @@ static int take_news(struct team_member *member)
 	if (member->offered) {
 		session->device = member->offered;
 		session->lost.code = 0;
-		/* Its first answer clears this. */
-		session->down_since = now_ns();
+		session->had_answer = false;
 		member->offered = NULL;
 	}
 	if (session->device && team->state == TEAM_DRAINING)
@@ -176,7 +175,7 @@ static void leave(struct team_member *member)
 	if (reason.code)
 		team_change_state_locked(team, TEAM_ENDING, &reason);
 	team->left_writes |= left_writes;
-	team->had_answer |= !session->down_since;
+	team->had_answer |= session->had_answer;
 	pass_on_locked(member, 0);
 	if (!--team->followers)
 		pthread_cond_signal(&team->all_left);

@@ -181,18 +181,20 @@ static void flush_done(void *context, int result)
 		unflushed->failure = 0;
 		unlock(unflushed);
 	}
+	unflushed->callers_flushing--;
 	flush.done(flush.context, result);
 }
 
-int unflushed_flush(struct unflushed *unflushed,
-		    struct slingstone_device *device, slingstone_callback *done,
-		    void *context)
+static int send_flush(struct unflushed *unflushed,
+		      struct slingstone_device *device,
+		      slingstone_callback *done, void *context)
 {
 	struct flush *flush;
 	int result;
 
 	if (unflushed->lost)
-		return fail(&device->error, EIO, "the target has lost writes");
+		return fail(&device->error, EIO,
+			    "the target has lost writes that were not flushed");
 	flush = malloc(sizeof(*flush));
 	if (!flush)
 		return fail_memory(&device->error);
@@ -205,6 +207,41 @@ int unflushed_flush(struct unflushed *unflushed,
 	if (result)
 		free(flush);
 	return result;
+}
+
+bool unflushed_admit_flush(struct unflushed *unflushed)
+{
+	bool admitted;
+
+	lock(unflushed);
+	admitted = !unflushed->lock || !unflushed->flushing;
+	unflushed->callers_flushing += admitted;
+	unlock(unflushed);
+	return admitted;
+}
+
+int unflushed_flush(struct unflushed *unflushed,
+		    struct slingstone_device *device, slingstone_callback *done,
+		    void *context)
+{
+	int result = send_flush(unflushed, device, done, context);
+
+	if (result)
+		unflushed->callers_flushing--;
+	return result;
+}
+
+static bool admit_own_flush(struct unflushed *unflushed)
+{
+	bool admitted;
+
+	lock(unflushed);
+	admitted = !unflushed->flushing &&
+		   (!unflushed->lock || !unflushed->callers_flushing);
+	if (admitted)
+		unflushed->flushing = true;
+	unlock(unflushed);
+	return admitted;
 }
 
 static bool exceeds(const struct unflushed *unflushed, unsigned int divisor)
@@ -227,8 +264,8 @@ void unflushed_tend(struct unflushed *unflushed,
 	if (!hurry && !exceeds(unflushed, 2) &&
 	    now_ns() < unflushed->since + OLDEST_NS)
 		return;
-	if (!atomic_exchange(&unflushed->flushing, true) &&
-	    unflushed_flush(unflushed, device, NULL, NULL))
+	if (admit_own_flush(unflushed) &&
+	    send_flush(unflushed, device, NULL, NULL))
 		unflushed->flushing = false;
 }
 

@@ -48,6 +48,7 @@ struct unflushed {
 	uuid_t run; /* of the namespace that is known to have these writes */
 
 	atomic_bool flushing; /* a flush of our own is in flight */
+	atomic_uint callers_flushing;
 	int failure; /* of such a flush, for the next caller's to report */
 	bool lost;
 	void *lost_extents; /* a tree, as of tsearch() */
@@ -64,6 +65,15 @@ void unflushed_destroy(struct unflushed *unflushed);
 /* For each change that has ended, or was left unanswered, in that order. */
 void unflushed_note(struct unflushed *unflushed, struct change_record change,
 		    const char *data);
+/*
+ * Answers on different queues are handled in any order. If a caller's flush ran beside
+ * our own, it could succeed before we heard that ours had used up the target's one
+ * report of a loss. So where several queues share the records, the two take turns.
+ *
+ * A caller's flush waits until this returns true, and must then be passed to
+ * unflushed_flush().
+ */
+bool unflushed_admit_flush(struct unflushed *unflushed);
 /* In place of slingstone_flush(). */
 int unflushed_flush(struct unflushed *unflushed,
 		    struct slingstone_device *device, slingstone_callback *done,
