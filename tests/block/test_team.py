@@ -9,6 +9,7 @@ import pytest
 
 from chains import BACK, STATE, export, node, offer, paused
 from fabrics import way
+from peers.machine import add_lockable_volume
 from peers.nvme import NQN, PATIENCE
 from programs import sanitized, until
 from test_failover import FENCED, back, gateways
@@ -162,10 +163,16 @@ def test_patience_runs_out_for_every_member(node, team):
     until(lambda: user.call("w 3 0 a")[0] == 0)
 
 
-def test_patience_runs_out_at_a_target_that_connects_but_stalls(serve, team):
-    """The team's first read has used up hours of this allowance."""
-    user = team(serve("mem:1M,bandwidth=1").uri, silence_ms=500,
-                patience_ms=1500)
+@pytest.mark.long
+def test_patience_runs_out_at_a_target_that_connects_but_stalls(node, team):
+    """The target lets a host back in 3 s after it has left a stalled read."""
+    back = node("back", *offer(BACK, "null:1M"), *STATE)
+    back.rpc("nvmf_subsystem_remove_ns", nqn=BACK, nsid=1)
+    add_lockable_volume(back)
+    export(back, "slow", BACK)
+    user = team(uri(back.port), silence_ms=4000, patience_ms=9000)
+    back.stop()
+    node("back", *STATE)
     assert user.call("r 1 0")[0] == errno.ETIMEDOUT
 
 
