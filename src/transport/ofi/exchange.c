@@ -246,6 +246,17 @@ static bool has_rma(const struct fabric *fabric,
 							 fabric->has_rma_reads;
 }
 
+/*
+ * rxm never gives back a long send whose host has died, so on a shared endpoint a host
+ * that has promised to use RMA must do so.
+ */
+static bool may_tag(const struct fabric *fabric,
+		    const struct nvme_command *command)
+{
+	return fabric->share <= 1 || fabric->outlives_close ||
+	       !fabric->has_rma || nvme_direction(command) != NVME_TO_HOST;
+}
+
 static enum nvme_status check_path(const struct ofi_queue *queue,
 				   const struct nvme_command *command)
 {
@@ -263,7 +274,8 @@ static enum nvme_status check_path(const struct ofi_queue *queue,
 	 * buffer may not be registered.
 	 */
 	if (link_on_fabric(link) && queue->base.id &&
-	    (sgl->type == NVME_SGL_TRANSPORT ||
+	    ((sgl->type == NVME_SGL_TRANSPORT &&
+	      may_tag(link->fabric, command)) ||
 	     (sgl->type == NVME_SGL_KEYED && has_rma(link->fabric, command))))
 		return NVME_SUCCESS;
 	return NVME_SGL_TYPE_INVALID;
