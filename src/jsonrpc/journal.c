@@ -8,12 +8,14 @@
 #include <unistd.h>
 
 #include "base/json.h"
+#include "base/log.h"
 #include "jsonrpc/delta.h"
 #include "jsonrpc/journal.h"
 #include "jsonrpc/record.h"
 
 #define JOURNAL_VERSION 1
 #define PREFIX_LENGTH 9
+#define RETIRED_MEMBER "retired_journal"
 
 void state_journal_close(struct state_journal *journal)
 {
@@ -108,19 +110,60 @@ static struct json_object *parse_line(const char *line, size_t length)
 	return json_tokener_parse(line + PREFIX_LENGTH);
 }
 
+static FILE *open_journal(int folder)
+{
+	int fd = openat(folder, JOURNAL_NAME, O_RDONLY | O_CLOEXEC);
+	FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
+
+	if (fd >= 0 && !file)
+		close(fd);
+	return file;
+}
+
+void state_journal_retire(int folder, struct json_object *document)
+{
+	FILE *file = open_journal(folder);
+	struct json_object *header = NULL;
+	char line[256];
+
+	json_object_object_del(document, RETIRED_MEMBER);
+	if (!file)
+		return;
+	if (fgets(line, sizeof(line), file))
+		header = parse_line(line, strlen(line));
+	if (header)
+		put_text(document, RETIRED_MEMBER, text_of(header, "id"));
+	json_object_put(header);
+	fclose(file);
+}
+
+/* A crash cannot join a whole record to the next; only damage to its newline can. */
+static bool joins_two_records(const char *line, size_t length)
+{
+	uint32_t stated = strtoul(line, NULL, 16), crc = 0;
+
+	for (size_t at = PREFIX_LENGTH; at + 2 < length; at++) {
+		crc = crc32_gzip_refl(crc, (const unsigned char *)line + at, 1);
+		if (crc == stated)
+			return true;
+	}
+	return false;
+}
+
 static int read_lines(FILE *file, struct json_object *lines,
 		      struct error *error)
 {
-	bool is_torn = false, is_damaged = false;
+	size_t room = 0, torn_bytes = 0;
+	bool is_damaged = false;
 	char *line = NULL;
-	size_t room = 0;
 	ssize_t length;
 
 	while (!is_damaged && (length = getline(&line, &room, file)) > 0) {
 		struct json_object *value = parse_line(line, length);
 
-		is_damaged = is_torn;
-		is_torn = !value;
+		is_damaged = torn_bytes ||
+			     (!value && joins_two_records(line, length));
+		torn_bytes = value ? 0 : length;
 		if (value && !is_damaged)
 			json_object_array_add(lines, value);
 		else
@@ -133,6 +176,10 @@ static int read_lines(FILE *file, struct json_object *lines,
 			"line %zu of its " JOURNAL_NAME
 			" is damaged; to start without the changes from there on, cut them off",
 			json_object_array_length(lines) + 1);
+	if (torn_bytes)
+		log_line("ignoring the last %zu bytes of the " JOURNAL_NAME
+			 ", which are not a whole change",
+			 torn_bytes);
 	return feof(file) ? 0 :
 			    fail_errno(error, "cannot read its " JOURNAL_NAME);
 }
@@ -148,7 +195,7 @@ static int merge(struct json_object *document, struct json_object *lines,
 	char digest[UUID_STR_LEN];
 
 	if (json_object_array_length(lines) < 2 ||
-	    strcmp(text_of(header, "id"), text_of(document, JOURNAL_MEMBER)))
+	    !strcmp(text_of(header, "id"), text_of(document, RETIRED_MEMBER)))
 		return 0;
 	if (version != JOURNAL_VERSION)
 		return fail(error, EINVAL,
@@ -172,24 +219,16 @@ static int merge(struct json_object *document, struct json_object *lines,
 int state_journal_read(int folder, struct json_object *document,
 		       struct json_object **merged, struct error *error)
 {
+	FILE *file = open_journal(folder);
 	struct json_object *lines;
-	int fd, result;
-	FILE *file;
+	int result;
 
 	*merged = NULL;
-	if (!*text_of(document, JOURNAL_MEMBER))
-		return 0;
-	fd = openat(folder, JOURNAL_NAME, O_RDONLY | O_CLOEXEC);
-	if (fd < 0)
+	if (!file)
 		return errno == ENOENT ?
 			       0 :
 			       fail_errno(error,
 					  "cannot read its " JOURNAL_NAME);
-	file = fdopen(fd, "r");
-	if (!file) {
-		close(fd);
-		return fail_memory(error);
-	}
 	lines = json_object_new_array();
 	result = read_lines(file, lines, error) ?:
 			 merge(document, lines, merged, error);

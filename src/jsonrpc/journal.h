@@ -7,7 +7,9 @@
  *
  * A line is stable before the next is begun, so only the last can be torn, and its
  * call was never answered. Each config.json names its journal by a new random ID.
- * Replacing that file therefore retires the old journal in the same instant.
+ * It also names the journal that it retires, so that replacing the file does that in
+ * the same instant. A journal that it does not name at all holds changes that an edit
+ * of the file would lose.
  */
 #ifndef JSONRPC_JOURNAL_H
 #define JSONRPC_JOURNAL_H
@@ -31,6 +33,8 @@ struct state_journal {
 	bool has_stray_line; /* that failed, and could not be taken back */
 };
 
+/* Call this before @document, which includes all changes, becomes config.json. */
+void state_journal_retire(int folder, struct json_object *document);
 /*
  * Call this once @document has become config.json. It removes the old journal, and
  * is ready for a new one if @document names one.

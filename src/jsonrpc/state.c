@@ -125,6 +125,7 @@ static bool is_edited_since(const struct state *state)
 static int replace_file(struct state *state, struct json_object *document,
 			size_t postponed, struct error *error)
 {
+	state_journal_retire(state->fd, document);
 	if (write_draft(state, document) ||
 	    renameat(state->fd, DRAFT_NAME, state->fd, FILE_NAME))
 		return fail_errno(error, "cannot save the configuration in %s",

@@ -22,6 +22,7 @@ SECRET = "DHHC-1:00:ia6zGodOr4SEG0Zzaw398rpY0wqipUWj4jWjUh4HWUz6aQ2n:"
 
 def lay_out(folder, calls=BALLAST):
     (folder / "state").mkdir(exist_ok=True)
+    (folder / "state/journal").unlink(missing_ok=True)
     (folder / "state/config.json").write_text(json.dumps(
         {"version": 1, "storage": [], "config": calls}))
 
@@ -296,6 +297,7 @@ def test_the_second_format_opens(start, tmp_path, change, outcome):
                 "params": {"name": name, "num_blocks": 8}}
 
     document = {"version": 2, "changed": True, "storage": [], "journal": "j",
+                "retired_journal": "an earlier file's",
                 "config": [call("a"), call("b")]}
     digest = uuid.uuid5(uuid.NAMESPACE_URL,
                         json.dumps(document, separators=",:"))
@@ -322,3 +324,22 @@ def test_names_and_identifiers_are_free_again_once_deleted(start):
         "null0", "null2", "null1", "null3"]
     target.rpc("bdev_null_delete", name=given)
     assert [create(uuid=given), create()] == ["null1", "null4"]
+
+
+def test_a_damaged_newline_drops_no_answered_call(start, tmp_path):
+    journal = killed_after(start, tmp_path, "one", "two")
+    header, one, two = journal.read_text().splitlines()
+    journal.write_text(f"{header}\n{one}?{two}\n")
+    assert "line 2 of its journal is damaged" in refusal(
+        "serve", *STATE, cwd=tmp_path)
+
+
+@pytest.mark.parametrize("edit", [{"journal": str(uuid.uuid4())}, {}],
+                         ids=["another", "none"])
+def test_a_file_that_disowns_its_journal_is_refused(start, tmp_path, edit):
+    journal = killed_after(start, tmp_path, "one")
+    document = saved(tmp_path)
+    del document["journal"]
+    (tmp_path / "state/config.json").write_text(json.dumps(document | edit))
+    assert "it was edited" in refusal("serve", *STATE, cwd=tmp_path)
+    assert journal.exists()
