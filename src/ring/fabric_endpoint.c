@@ -134,6 +134,26 @@ static void deregister_all(struct fabric *fabric)
 		fabric_deregister(fabric, LIST_FIRST(&fabric->regions));
 }
 
+/*
+ * rxm closes a connection before it takes that connection's last completions, and
+ * crashes when it posts a receive there again. So they are taken first, and dropped.
+ * A read can take as few as one of them, and need not report it.
+ */
+static void drain_verbs(struct fabric *fabric)
+{
+	struct fi_cq_err_entry failure = {};
+	struct fi_cq_msg_entry entry;
+
+	/* An endpoint with no region has had no traffic, and may not be enabled. */
+	if (LIST_EMPTY(&fabric->regions) || !fabric_is(fabric->info, "verbs"))
+		return;
+	for (int i = 0; i < COMPLETIONS; i++) {
+		if (fi_cq_read(fabric->cq, &entry, 1) == -FI_EAVAIL)
+			fi_cq_readerr(fabric->cq, &failure, 0);
+		failure.err_data_size = 0;
+	}
+}
+
 #define CLOSE(object) ((object) ? fi_close(&(object)->fid) : 0)
 
 void fabric_close(struct fabric *fabric)
@@ -148,6 +168,7 @@ void fabric_close(struct fabric *fabric)
 	 */
 	if (fabric->info->domain_attr->mr_mode & FI_MR_ENDPOINT)
 		deregister_all(fabric);
+	drain_verbs(fabric);
 	began = now_ns();
 	CLOSE(fabric->endpoint);
 	deregister_all(fabric);
