@@ -21,6 +21,11 @@
  */
 #define RING_GENERATION(command) ((command)->reserved[0])
 #define RING_KEY(command) ((command)->reserved[1])
+/*
+ * In a window, the host may store here, last, the doorbell's value that announces
+ * this command. The target then has one cache line to wait for, and not two.
+ */
+#define RING_MARK(command) ((command)->reserved[1])
 
 enum ring_record_kind { RING_COMPLETION, RING_TRANSFER };
 

@@ -53,6 +53,28 @@ def test_data_must_lie_within_the_channel(bar):
                       address=4104) == BAD_LENGTH
 
 
+def test_a_marked_command_runs_once_and_before_its_doorbell(bar):
+    _, io = bar.window.controller()
+
+    def put_marked():
+        place = rings.COMMANDS + io.sent % 256 * 64
+        io.put(entry(io.generation, nvme.FLUSH, 1))
+        io[place + rings.MARK] = io.generation + io.sent
+
+    def is_answered(number):
+        return io[rings.RECORDS + (number - 1) % 256 * 64 + 56] == number
+
+    put_marked()
+    io.ring()
+    until(lambda: is_answered(io.sent))
+    put_marked()
+    until(lambda: is_answered(io.sent))
+    io.ring()
+    io.heard = io.sent
+    assert io.call(nvme.READ, 1, blocks(0, 1), length=512) == 0
+    assert not is_answered(io.sent + 1) and not io[rings.CLOSED]
+
+
 def ring_too_far(io):
     io[rings.DOORBELL] = io.generation + io.sent + 257
 

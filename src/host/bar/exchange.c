@@ -60,6 +60,24 @@ static bool place_data(struct host_queue *queue, struct host_request *request,
 	return true;
 }
 
+static void write_command(struct bar_connection *connection,
+			  const struct nvme_command *command)
+{
+	struct nvme_command *shared =
+		&connection->channel
+			 ->commands[connection->submitted++ % WINDOW_ENTRIES];
+
+	window_write(shared, command, sizeof(*command));
+	/*
+	 * Only a lone command is marked, since the target serves a deep queue faster
+	 * in batches. On a device, a mark would cost a fence and a bus write.
+	 */
+	if (connection->submitted == connection->completed + 1 &&
+	    STAILQ_EMPTY(&connection->unsent) && !connection->window.device)
+		window_publish(&connection->window, &RING_MARK(shared),
+			       connection->generation + connection->submitted);
+}
+
 static void send_unsent(struct host_queue *queue)
 {
 	struct bar_connection *connection = queue->connection;
@@ -77,9 +95,7 @@ static void send_unsent(struct host_queue *queue)
 		STAILQ_REMOVE_HEAD(&connection->unsent, link);
 		exchange->open = true;
 		RING_GENERATION(command) = connection->generation;
-		window_write(&channel->commands[connection->submitted++ %
-						WINDOW_ENTRIES],
-			     command, sizeof(*command));
+		write_command(connection, command);
 	}
 	if (connection->submitted != before)
 		window_publish(&connection->window, &channel->doorbell,

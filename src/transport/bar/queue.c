@@ -13,7 +13,7 @@
 #define ADMIN_NAP_NS (128 * NS_PER_MS)
 
 /*
- * An idle poll reads the doorbell this many times, so that most of its time
+ * An idle poll looks for a command this many times, so that most of its time
  * goes there and not to the event loop.
  */
 #define LOOKS_PER_POLL 256
@@ -39,6 +39,8 @@ struct bar_queue {
 	char *data;
 	size_t data_size;
 	uint64_t generation, taken, completed;
+	uint64_t rung; /* the count of commands that the doorbell last gave */
+	bool has_marks; /* the last command had one */
 	struct pacer pacer;
 	struct bar_memory *memory;
 	unsigned int requests_made;
@@ -184,6 +186,8 @@ static void take_command(struct bar_queue *queue)
 	window_read(&command, next_command(queue), sizeof(command));
 	queue->taken++;
 	__builtin_prefetch(next_command(queue));
+	queue->has_marks = RING_MARK(&command) ==
+			   queue->generation + queue->taken;
 	if (RING_GENERATION(&command) != queue->generation) {
 		nvme_queue_close(&queue->base,
 				 "it sent a command of another connection");
@@ -199,18 +203,38 @@ static void take_command(struct bar_queue *queue)
 	nvme_request_submit(&request->base, locate_data(queue, request));
 }
 
+/*
+ * A doorbell that has gone back counts as too far ahead. It may lag behind the
+ * commands taken, but only by marked ones.
+ */
 static uint64_t commands_waiting(struct bar_queue *queue)
 {
-	return window_load(&queue->channel->doorbell) - queue->generation -
-	       queue->taken;
+	uint64_t rung =
+		window_load(&queue->channel->doorbell) - queue->generation;
+
+	if (rung < queue->rung)
+		return UINT64_MAX;
+	queue->rung = rung;
+	return rung > queue->taken ? rung - queue->taken : 0;
 }
 
-static bool take_commands(struct bar_queue *queue, uint64_t waiting)
+static bool is_next_marked(const struct bar_queue *queue)
+{
+	return window_load(&RING_MARK(next_command(queue))) ==
+	       queue->generation + queue->taken + 1;
+}
+
+/* This reads the doorbell's cache line, so it comes before waiting for a mark. */
+static void close_if_released(struct bar_queue *queue)
 {
 	if (queue->tenancy->must_close ||
 	    window_load(&queue->channel->released) == queue->generation)
 		nvme_queue_close(&queue->base, NULL);
-	else if (waiting > WINDOW_ENTRIES)
+}
+
+static bool take_commands(struct bar_queue *queue, uint64_t waiting)
+{
+	if (waiting > WINDOW_ENTRIES)
 		nvme_queue_close(&queue->base, "its doorbell is out of range");
 	if (!waiting)
 		return false;
@@ -220,13 +244,19 @@ static bool take_commands(struct bar_queue *queue, uint64_t waiting)
 	return true;
 }
 
-static bool poll_doorbell(struct pacer *pacer)
+/*
+ * A host that marks a command rings the doorbell too. Waiting for the mark saves
+ * fetching the command from the other core after the doorbell.
+ */
+static bool poll_channel(struct pacer *pacer)
 {
 	struct bar_queue *queue = container_of(pacer, struct bar_queue, pacer);
-	uint64_t waiting = 0;
+	uint64_t waiting = commands_waiting(queue);
 
+	close_if_released(queue);
 	for (int i = 0; i < LOOKS_PER_POLL && !waiting; i++)
-		waiting = commands_waiting(queue);
+		waiting = queue->has_marks ? is_next_marked(queue) :
+					     commands_waiting(queue);
 	return take_commands(queue, waiting);
 }
 
@@ -241,6 +271,7 @@ static void queue_catch_up(struct nvme_queue *base)
 {
 	struct bar_queue *queue = to_bar_queue(base);
 
+	close_if_released(queue);
 	take_commands(queue, commands_waiting(queue));
 }
 
@@ -249,7 +280,7 @@ static void queue_start(struct nvme_queue *base)
 	struct bar_queue *queue = to_bar_queue(base);
 	struct error error;
 
-	queue->pacer.poll = poll_doorbell;
+	queue->pacer.poll = poll_channel;
 	queue->pacer.prepare_nap = longest_nap;
 	queue->memory = pages_map(sizeof(*queue->memory));
 	if (!queue->memory)

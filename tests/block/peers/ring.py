@@ -18,6 +18,7 @@ CHANNEL = 44 << 10
 DOORBELL, RELEASED, CLAIM, CLAIMANT = 0, 8, 128, 136
 ANSWERED, GRANTED, CLOSED = 256, 264, 272
 COMMANDS, RECORDS, ADMIN_DATA = 4096, 20480, 36864
+MARK = 16  # of a command
 
 
 def entry(generation, *arguments, **fields):
