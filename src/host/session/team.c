@@ -351,9 +351,12 @@ void team_close(struct team *team)
 			session->device = NULL;
 		}
 		session_close(session);
-		if (member->eventfd >= 0)
-			close(member->eventfd);
-		free(member->ops);
+	}
+	/* Any member may have held another's requests until it was closed. */
+	for (unsigned int i = 0; i < team->settings.members; i++) {
+		if (team->members[i].eventfd >= 0)
+			close(team->members[i].eventfd);
+		free(team->members[i].ops);
 	}
 	pthread_cond_destroy(&team->all_left);
 	pthread_mutex_destroy(&team->records_lock);
