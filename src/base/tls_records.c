@@ -56,7 +56,8 @@ BIO_METHOD *tls_make_bio_method(void)
 
 void tls_note_failure(struct tls *tls)
 {
-	const char *reason = ERR_reason_error_string(ERR_peek_last_error());
+	/* The first error is the cause. Later ones only say where it surfaced. */
+	const char *reason = ERR_reason_error_string(ERR_peek_error());
 
 	if (!tls->problem.code)
 		fail(&tls->problem, EPROTO, "%s",

@@ -30,6 +30,14 @@ def debian_libfabric():
         ["pkg-config", "--variable=libdir", "libfabric"], text=True).strip())
 
 
+def debian_names(text):
+    """Fills in {version}, and {tcp}: what Debian's libfabric calls that."""
+    version = ".".join(subprocess.check_output(
+        ["pkg-config", "--modversion", "libfabric"], text=True).split(".")[:2])
+    return text.format(version=version,
+                       tcp="tcp;ofi_rxm" if version == "1.17" else "tcp")
+
+
 @functools.cache
 def newer_libfabric(version="2"):
     """The version is a minor release, or 2 for the newest that is tested."""

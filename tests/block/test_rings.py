@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from fabrics import LOOPBACK, way
+from fabrics import LOOPBACK, debian_names, way
 from peers.nvme import H2C, HOST, NQN, PATIENCE, WRITE, blocks, pdu, transfer
 from programs import RpcError, refusal, sanitized, slingstone, until
 from ring_target import OTHER_HOST, succeeds
@@ -190,8 +190,8 @@ def test_device_memory(ring, name):
 
 
 def test_device_memory_is_refused_where_there_is_none(ring):
-    assert "provider tcp;ofi_rxm of this libfabric cannot use device" in (
-        refusal("perf", ring("tcp-1").uri + "?hmem"))
+    assert debian_names("provider {tcp} of this libfabric cannot use device") \
+        in refusal("perf", ring("tcp-1").uri + "?hmem")
 
 
 def test_service_and_vni(ring):
@@ -239,13 +239,14 @@ def test_outside_a_job_each_side_takes_the_service_that_cxi_finds(ring):
 
 
 @pytest.mark.parametrize("ours, theirs, query, names", [
-    ("tcp-1", "tcp-1", "?provider=shm", ["provider tcp;ofi_rxm", "host shm"]),
-    ("tcp-1", "tcp-2", "", ["libfabric 1.17", "libfabric 2.6"]),
-    ("shm-2", "shm-1", "", ["libfabric 2.6", "libfabric 1.17"]),
-    ("cxi-1", "tcp-1", "", ["target uses cxi", "1.17 has no provider cxi"]),
+    ("tcp-1", "tcp-1", "?provider=shm", ["provider {tcp} of", "host shm"]),
+    ("tcp-1", "tcp-2", "", ["libfabric {version}", "libfabric 2.6"]),
+    ("shm-2", "shm-1", "", ["libfabric 2.6", "libfabric {version}"]),
+    ("cxi-1", "tcp-1", "",
+     ["target uses cxi", "{version} has no provider cxi"]),
     ("tcp-1", "tcp-1", "?provider=cxi", ["uses tcp", "no provider cxi"])])
 def test_a_mismatch_names_both_sides(ring, ours, theirs, query, names):
-    served = ring(ours)
+    served, names = ring(ours), [debian_names(name) for name in names]
     complaint = refusal("perf", served.uri + query, env=way(theirs)[1])
     assert all(name in complaint for name in names), complaint
     until(lambda: all(name in served.target.log for name in names))
