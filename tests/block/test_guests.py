@@ -275,9 +275,11 @@ def test_linux_is_served_beside_a_frozen_file_system(tcp_pair, order):
     pair = tcp_pair
     pair.serve_volumes(*["file:/export/cold,size=8M,direct",
                          "file:/run/healthy,size=1M"][::order])
-    cold, healthy = [1, 2][::order]
     pair.connect()
     pair.client.until("test -b /dev/nvme0n2")
+    # Linux numbers the disks in the order in which their scans finish.
+    cold, healthy = map(int, pair.client(
+        "cat /sys/block/nvme0n[12]/nsid").split()[::order])
     pair.server("fsfreeze --freeze /export")
     try:
         writers = pair.client.start(
