@@ -36,7 +36,7 @@ def test_nfsdctl_lists_our_listener_and_stops_it(rig, recent):
 
 @pytest.fixture
 def stable_nfsdctl(guests):
-    """Testing's nfsdctl can be too new for the kernel to take its listeners."""
+    """Testing's nfsdctl can be too new for the kernel to accept."""
     def fetch(folder):
         with archive(BACKPORTS[0]) as packages:
             packages.unpack(["nfs-kernel-server"], folder)
