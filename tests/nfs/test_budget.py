@@ -2,6 +2,7 @@
 
 import pytest
 
+from programs import until
 from rig import FOREVER, FREEZE, MIB, THAW, rogue
 
 SMALLEST = "server_buffer_mib=16"
@@ -112,7 +113,8 @@ pause("hoarded")"""))
     rig.server.await_more("calls_queued", before)
     rig.mount()
     rig.verify_mib()
-    assert 0 < held(rig.server) <= 6 * MIB
+    # The hoard stays, but the mount's last reply may not have been freed yet.
+    until(lambda: 0 < held(rig.server) <= 6 * MIB)
     rig.resume("hoarded")
     rig.finish(job)
 
