@@ -13,14 +13,17 @@
 #include "base/loop.h"
 
 #define RING_ENTRIES 256
-/* Completions do not interrupt us. They raise a flag that liburing looks at. */
+/*
+ * A finished operation does not interrupt this thread. The kernel raises a flag
+ * instead, and liburing fetches the completion when we next look for one.
+ */
 #define RING_FLAGS (IORING_SETUP_COOP_TASKRUN | IORING_SETUP_TASKRUN_FLAG)
-/* A disk starts on each batch while we prepare the next. */
+/* Submitting this many at a time lets a disk start while we prepare the rest. */
 #define RING_BATCH 4
 #define EVENTS_PER_ROUND 64
 /* An SSD answers within this time, and waking from sleep would add to it. */
 #define DISK_SPIN_NS NS_PER_MS
-/* A yield that takes this long has met a thread that computes without pause. */
+/* After a yield that takes this long, we stop polling for CROWDED_NS. */
 #define CROWDED_YIELD_NS NS_PER_MS
 #define CROWDED_NS (100 * NS_PER_MS)
 #define LONGEST_HURRY_NS (20 * NS_PER_US)
@@ -46,7 +49,7 @@ struct loop {
 
 	struct io_uring ring;
 	struct watch ring_watch;
-	unsigned int ring_ops; /* that the kernel has */
+	unsigned int ring_ops; /* given to io_uring, and not yet done */
 	STAILQ_HEAD(, ring_op) unsubmitted;
 
 	struct watch doorbell;
