@@ -161,8 +161,8 @@ bool fabric_has_provider(const char *provider);
 unsigned int fabric_list_nics(const struct fabric_options *options,
 			      char names[][FABRIC_DOMAIN_SIZE],
 			      unsigned int most);
-/* How many peers suit one endpoint of this provider. */
-unsigned int fabric_usual_share(const struct fabric *fabric);
+/* How many peers one endpoint of this provider can take. */
+unsigned int fabric_most_share(const struct fabric *fabric);
 /*
  * How many receives, and how many other operations, each peer may have running
  * without taking any room from the others.

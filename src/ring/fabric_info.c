@@ -257,7 +257,7 @@ size_t fabric_longest_batch(const struct fabric *fabric, uint32_t version)
  * On shm and lnx, a peer that stops can hold a lock of the whole endpoint's. On
  * efa, a peer that claims another's address takes its place in the table.
  */
-unsigned int fabric_usual_share(const struct fabric *fabric)
+unsigned int fabric_most_share(const struct fabric *fabric)
 {
 	if (fabric_is(fabric->info, "cxi"))
 		return FABRIC_MAX_SHARE;

@@ -158,7 +158,7 @@ def resident(process):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("name", ["cxi-2", "tcp-2"])
+@pytest.mark.parametrize("name", ["cxi-2", "tcp+share=32-2"])
 def test_a_thousand_hosts(serve, tmp_path, name):
     """Without sanitizers, which would add to the memory."""
     listen, environment = way(name, plain_strict(tmp_path))

@@ -98,7 +98,6 @@ static void closed(struct task *job)
 	while (!TAILQ_EMPTY(&endpoint->queues))
 		ofi_queue_serve(TAILQ_FIRST(&endpoint->queues));
 	LIST_REMOVE(endpoint, link);
-	ofi_count_out(endpoint);
 	free(endpoint);
 }
 

@@ -30,22 +30,22 @@ int ofi_resolve(struct address *address, int family, struct error *error)
 static int note_terms(struct ofi_terms *terms, struct fabric *trial)
 {
 	struct ring_greeting *offer = &terms->offer;
-	unsigned int usual = fabric_usual_share(trial);
+	unsigned int most = fabric_most_share(trial);
 
 	if (fabric_describe(trial, offer))
 		return trial->error->code;
-	if (terms->options.share > usual)
+	if (terms->options.share > most)
 		return fail(trial->error, EINVAL,
 			    "share= can be at most %u with the provider %s",
-			    usual, offer->provider);
+			    most, offer->provider);
 	memset(offer->address, 0, sizeof(offer->address));
 	offer->address_length = 0;
 	memcpy(terms->options.provider, offer->provider,
 	       sizeof(offer->provider));
 	/* Hosts learn one VNI from the offer, so every NIC must use that. */
 	terms->options.vni = trial->vni;
-	terms->share = terms->options.share ?: usual;
 	terms->always_shares = trial->outlives_close;
+	terms->share = terms->options.share ?: terms->always_shares ? most : 1;
 	terms->uses_local_address = fabric_has_ip_address(trial) &&
 				    !*terms->options.domain;
 	return 0;

@@ -140,8 +140,6 @@ void ofi_give_place_up(struct ofi_queue *queue);
 /* These two run on a worker thread. */
 int ofi_open_on_a_nic(struct ofi_endpoint *endpoint);
 void ofi_close_on_its_nic(struct ofi_endpoint *endpoint);
-/* Call this when an endpoint is freed. */
-void ofi_count_out(const struct ofi_endpoint *endpoint);
 
 /* endpoint.c. This runs on the control thread, before any endpoint opens. */
 int ofi_start_workers(struct error *error);

@@ -4,8 +4,8 @@
  *
  * On cxi each domain takes one of a NIC's 255 resource groups, and each endpoint
  * pins 36 MiB, so queues always share. On tcp and verbs, a transfer to a frozen
- * host may end only when the endpoint closes. So the first few queues there get
- * an endpoint each, and sharing begins when that would cost too much memory.
+ * host may end only when the endpoint closes. So queues there get an endpoint
+ * each, unless the listener's share= accepts that to save memory.
  *
  * Each endpoint has a domain to itself. A domain is for one thread at a time, so
  * this lets a worker open and close one while the poll group uses the others.
@@ -14,7 +14,6 @@
 
 #include "transport/ofi/ofi.h"
 
-#define PRIVATE_ENDPOINTS 16
 /* Of an endpoint. Most are the provider's, and tcp takes the most. */
 #define DESCRIPTORS 14
 /*
@@ -25,8 +24,8 @@
 #define WORN_OUT 2048
 #define WEAR_OF_A_BUSY_HOST 64
 
-/* These count for all poll groups. */
-static atomic_uint private_endpoints, endpoints_on_nic[OFI_MAX_NICS];
+/* This counts for all poll groups. */
+static atomic_uint endpoints_on_nic[OFI_MAX_NICS];
 
 /* The NIC is one of those that are not in the mask @tried. */
 static int least_used_nic(const struct ofi_terms *terms, unsigned int tried)
@@ -74,11 +73,6 @@ void ofi_close_on_its_nic(struct ofi_endpoint *endpoint)
 	if (endpoint->nic >= 0)
 		endpoints_on_nic[endpoint->nic]--;
 	endpoint->nic = -1;
-}
-
-void ofi_count_out(const struct ofi_endpoint *endpoint)
-{
-	private_endpoints -= endpoint->share == 1;
 }
 
 /* Queues of different listeners may share, if they ask for the same. */
@@ -130,13 +124,6 @@ static bool may_share(const struct ofi_terms *terms)
 	       (terms->always_shares || !terms->options.tagged_only);
 }
 
-static bool should_share(const struct ofi_terms *terms)
-{
-	return may_share(terms) &&
-	       (terms->always_shares || terms->options.share ||
-		private_endpoints >= PRIVATE_ENDPOINTS);
-}
-
 static void join(struct ofi_endpoint *endpoint, struct ofi_queue *queue)
 {
 	queue->endpoint = endpoint;
@@ -153,20 +140,17 @@ static struct ofi_endpoint *choose_endpoint(struct ofi_queue *queue)
 	struct ofi_endpoint *endpoint = NULL;
 	unsigned int share = queue->terms.share;
 
-	if (!should_share(&queue->terms) &&
-	    nvme_queue_claim_descriptors(&queue->base, DESCRIPTORS)) {
-		share = 1;
-	} else if (may_share(&queue->terms)) {
+	if (may_share(&queue->terms)) {
 		endpoint = find_room(queue, false);
+	} else if (nvme_queue_claim_descriptors(&queue->base, DESCRIPTORS)) {
+		share = 1;
 	} else {
 		fail(&queue->link.error, EMFILE,
 		     "there is no room for another endpoint (see ulimit -n)");
 		return NULL;
 	}
 	endpoint = endpoint ?: ofi_endpoint_create(queue, share);
-	if (endpoint)
-		private_endpoints += share == 1;
-	else
+	if (!endpoint)
 		fail_memory(&queue->link.error);
 	return endpoint;
 }
