@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Callable, Sequence
 
+from .clock import counter_khz
 from .host import LabError
 
 PR_SET_PDEATHSIG = 1
@@ -171,7 +172,7 @@ def _platform(machine: Machine) -> tuple[list[str], str]:
         # maxcpus: see start_other_cpus in guest/boot.
         # trust_cpu: RHEL 9.6 with a small NR_CPUS crashes seeking entropy.
         "console=ttyS0 no_timer_check tsc=reliable maxcpus=1"
-        " random.trust_cpu=on")
+        f" random.trust_cpu=on tsc_early_khz={counter_khz()}")
 
 
 def _qemu_command(name: str, machine: Machine, console: Path,

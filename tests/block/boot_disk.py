@@ -2,6 +2,7 @@
 
 import shutil
 
+from labkit.clock import counter_khz
 from labkit.host import cached, run, unpack_packages
 from labkit.rootfs import busybox
 
@@ -40,7 +41,8 @@ def make_disks(folder, kernel, script):
     shutil.copy(kernel.image, folder / "linux")
     # On a busy host, the check of the timer misfires.
     (folder / "syslinux.cfg").write_text(
-        "default linux initrd=initrd console=ttyS0 quiet no_timer_check\n")
+        "default linux initrd=initrd console=ttyS0 quiet no_timer_check"
+        f" tsc_early_khz={counter_khz()}\n")
     make_tree(folder / "root-tree", f"#!/busybox sh\n{script}\n")
     run("sh", "-ec", f"""PATH={tools}:$PATH
         mformat -C -i boot -t 64 -h 64 -s 32

@@ -1,6 +1,7 @@
 """The lab's command line, as a user runs it."""
 
 import subprocess
+import time
 
 import pytest
 
@@ -35,6 +36,19 @@ exit 7
     assert (done.returncode, done.stdout) == (7, "from-server\nno way out\n")
     assert "server: serving" in done.stderr
     assert (share / "copy").read_text() == "from-server\n"
+
+
+def test_guests_keep_the_hosts_time(rig):
+    """Each reading is taken between two of the host's, however late."""
+    def read(side):
+        return (time.monotonic(), float(side("cat /proc/uptime").split()[0]),
+                time.monotonic())
+
+    first = [read(side) for side in rig.sides]
+    time.sleep(1)
+    for side, (early, start, late) in zip(rig.sides, first):
+        before, end, after = read(side)
+        assert (before - late) * 0.95 < end - start < (after - early) * 1.05
 
 
 @pytest.mark.long
