@@ -52,7 +52,25 @@ class Pair:
 
     def connect(self, options=""):
         self.client(f"nvme connect {self.where} -n {NQN} {options}")
-        self.client.until("test -b /dev/nvme0n1")
+        self.disk(1)
+
+    def disk(self, nsid):
+        """Waits until a namespace's disk can be opened, and returns its path.
+
+        Linux numbers disks in the order in which their scans finish, so only
+        a subsystem's sole namespace is sure to be /dev/nvme0n1.
+        """
+        return self.client(f"""
+            until found=$(grep -slx {nsid} /sys/block/nvme0n*/nsid) &&
+                disk=/dev/$(basename $(dirname $found)) &&
+                blockdev --getro $disk &>/dev/null
+            do sleep 0.1; done
+            echo $disk""").strip()
+
+
+def in_flight(disk):
+    """The file that counts a disk's running reads and writes."""
+    return disk.replace("/dev/nvme0", "/sys/block/nvme0c0") + "/inflight"
 
 
 def make_pair(rig, guests, transport):
@@ -121,8 +139,8 @@ def test_management_with_nvme_cli(pair):
     pair.rpc("bdev_null_create", num_blocks=2048, readonly=True)
     pair.rpc("nvmf_subsystem_add_ns", nqn=NQN,
              namespace={"bdev_name": "null0"})
-    pair.client.until("test -b /dev/nvme0n2")
-    assert pair.client("blockdev --getss --getro /dev/nvme0n1 /dev/nvme0n2"
+    added = pair.disk(2)
+    assert pair.client(f"blockdev --getss --getro /dev/nvme0n1 {added}"
                        ).split() == ["4096", "0", "512", "1"]
     pair.client("""
         head -c 1M /dev/urandom >/run/data
@@ -141,10 +159,10 @@ def test_management_with_nvme_cli(pair):
     pair.rpc("bdev_resize", name="mem0", new_size=16)
     pair.client.until("test $(blockdev --getsize64 /dev/nvme0n1) = 16777216")
     pair.rpc("nvmf_subsystem_remove_ns", nqn=NQN, nsid=2)
-    pair.client.until("test ! -b /dev/nvme0n2")
+    pair.client.until(f"test ! -b {added}")
 
     pair.client(f"nvme disconnect-all; nvme connect-all {pair.where}")
-    pair.client.until("test -b /dev/nvme?n1")
+    pair.client.until("blockdev --getro /dev/nvme?n1")
     pair.client("dd if=/dev/$(cd /dev; echo nvme?n1) bs=1M count=1"
                 " | cmp - /run/data")
 
@@ -250,17 +268,17 @@ def test_linux_is_served_beside_a_full_pool(pair):
     """Over RDMA, the memory that then serves it has to be registered."""
     pair.serve_volumes("mem:8M", "null:8M", "null:8M", more="--buffers 1M")
     pair.connect()
-    pair.client.until("test -b /dev/nvme0n2 -a -b /dev/nvme0n3")
+    healthy, two, three = map(pair.disk, (1, 2, 3))
     for name in "null0", "null1":
         pair.rpc("bdev_set_qos_limit", name=name, r_ios_per_sec=1)
     crowd = pair.client.start(
         "fio --ioengine=libaio --direct=1 --rw=read --bs=1M --iodepth=8"
-        " --time_based --runtime=3600 --name=two --filename=/dev/nvme0n2"
-        " --name=three --filename=/dev/nvme0n3 >/dev/null &"
+        f" --time_based --runtime=3600 --name=two --filename={two}"
+        f" --name=three --filename={three} >/dev/null &"
         " echo $! >/run/crowd.pid; wait $! || true")
     pair.client.until("awk '$1 > 1 { n++ } END { exit n < 2 }'"
-                      " /sys/block/nvme0c0n[23]/inflight")
-    pair.client(f"{FIO} --filename=/dev/nvme0n1 --rw=randwrite --iodepth=4"
+                      f" {in_flight(two)} {in_flight(three)}")
+    pair.client(f"{FIO} --filename={healthy} --rw=randwrite --iodepth=4"
                 " --bsrange=16k-1M")
     for name in "null0", "null1":
         pair.rpc("bdev_set_qos_limit", name=name, r_ios_per_sec=0)
@@ -276,21 +294,15 @@ def test_linux_is_served_beside_a_frozen_file_system(tcp_pair, order):
     pair.serve_volumes(*["file:/export/cold,size=8M,direct",
                          "file:/run/healthy,size=1M"][::order])
     pair.connect()
-    pair.client.until("test -b /dev/nvme0n2")
-    # Linux numbers the disks in the order in which their scans finish.
-    cold, healthy = map(int, pair.client(
-        "cat /sys/block/nvme0n[12]/nsid").split()[::order])
+    cold, healthy = map(pair.disk, [1, 2][::order])
     pair.server("fsfreeze --freeze /export")
     try:
         writers = pair.client.start(
-            f"{FIO} --filename=/dev/nvme0n{cold} --rw=write --iodepth=32"
-            " --size=128k")
-        pair.client.until("awk '{ exit $2 < 32 }'"
-                          f" /sys/block/nvme0c0n{cold}/inflight")
-        pair.client(f"{FIO} --filename=/dev/nvme0n{healthy} --rw=write"
-                    " --bs=64k --fsync=1")
-        assert pair.client(
-            f"cat /sys/block/nvme0c0n{cold}/inflight").split()[1] == "32"
+            f"{FIO} --filename={cold} --rw=write --iodepth=32 --size=128k")
+        pair.client.until(f"awk '{{ exit $2 < 32 }}' {in_flight(cold)}")
+        pair.client(f"{FIO} --filename={healthy} --rw=write --bs=64k"
+                    " --fsync=1")
+        assert pair.client(f"cat {in_flight(cold)}").split()[1] == "32"
     finally:
         pair.server("fsfreeze --unfreeze /export")
     pair.rig.finish(writers)

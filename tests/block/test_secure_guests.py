@@ -111,9 +111,9 @@ def test_linux_sees_masked_namespaces_come_and_go(pair):
     pair.connect()
     assert pair.client("nvme list-ns /dev/nvme0").count("0x") == 1
     pair.rpc("nvmf_ns_add_host", nqn=NQN, nsid=2, host=HOST)
-    pair.client.until("test -b /dev/nvme0n2")
+    unmasked = pair.disk(2)
     pair.rpc("nvmf_ns_remove_host", nqn=NQN, nsid=2, host=HOST)
-    pair.client.until("! test -b /dev/nvme0n2")
+    pair.client.until(f"! test -b {unmasked}")
 
 
 @pytest.fixture(scope="module")
