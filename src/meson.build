@@ -75,7 +75,7 @@ target_sources = files(
   'nvme/reservation/notices.c', 'nvme/reservation/rules.c',
   'nvme/reservation/setup.c', 'nvme/scratch.c',
   'nvme/property.c', 'nvme/queue.c', 'nvme/request.c', 'nvme/room.c',
-  'nvme/status.c', 'nvme/subsystem.c', 'nvme/target.c')
+  'nvme/status.c', 'nvme/strangers.c', 'nvme/subsystem.c', 'nvme/target.c')
 
 subdir('volume')
 subdir('transport')

@@ -42,6 +42,11 @@ void acceptor_stop(struct acceptor *acceptor)
 	close(acceptor->watch.fd);
 }
 
+void acceptor_return_in(struct acceptor *acceptor, uint64_t ns)
+{
+	loop_set_ticker(&acceptor->retry, now_ns() + ns);
+}
+
 int acceptor_next(struct acceptor *acceptor)
 {
 	int fd;
@@ -52,7 +57,7 @@ int acceptor_next(struct acceptor *acceptor)
 	} while (fd < 0 && errno == ECONNABORTED);
 	if (fd < 0 && errno != EAGAIN) {
 		log_limited("cannot accept a connection: %s", strerror(errno));
-		loop_set_ticker(&acceptor->retry, now_ns() + RETRY_NS);
+		acceptor_return_in(acceptor, RETRY_NS);
 	}
 	return fd;
 }

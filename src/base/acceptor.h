@@ -26,5 +26,7 @@ int acceptor_start(struct acceptor *acceptor, int fd, struct error *error);
 void acceptor_stop(struct acceptor *acceptor);
 /* The next connection, or -1. After a failure, ready() comes again soon. */
 int acceptor_next(struct acceptor *acceptor);
+/* Has ready() come again after this long, for connections that it leaves waiting. */
+void acceptor_return_in(struct acceptor *acceptor, uint64_t ns);
 
 #endif

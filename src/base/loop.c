@@ -159,11 +159,15 @@ static void unpost_locked(struct loop *loop, struct task *task)
 	}
 }
 
-void loop_unpost(struct loop *loop, struct task *task)
+bool loop_unpost(struct loop *loop, struct task *task)
 {
+	bool was_waiting;
+
 	pthread_mutex_lock(&loop->posted_lock);
+	was_waiting = task->queued;
 	unpost_locked(loop, task);
 	pthread_mutex_unlock(&loop->posted_lock);
+	return was_waiting;
 }
 
 static struct task *take_posted(struct loop *loop)

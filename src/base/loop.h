@@ -93,7 +93,8 @@ void loop_undefer(struct loop *loop, struct task *task);
  * be both posted and deferred.
  */
 void loop_post(struct loop *loop, struct task *task);
-void loop_unpost(struct loop *loop, struct task *task);
+/* Returns false if the task was not waiting, and so may be running. */
+bool loop_unpost(struct loop *loop, struct task *task);
 /*
  * Runs @function on the loop's thread and waits for it to return. Only another
  * thread may call this.

@@ -18,9 +18,14 @@
 
 /* Closing at once could reset the connection before the host learns why. */
 #define LINGER_NS (500 * NS_PER_MS)
+/* An address with more strangers than this, beyond its promised queues, is a crowd. */
+#define FEW_STRANGERS 8
+
+enum { USUAL_WORKER, COSTLY_WORKER, CROWDS_WORKER };
 
 struct nvme_auth {
 	struct nvme_request *request; /* while a worker has this */
+	struct loop *worker;
 	struct task compute, finish;
 	bool failure_logged;
 	uint64_t close_at; /* 0 until both ends know of a failure */
@@ -74,10 +79,7 @@ static void compute(struct task *task)
 	struct nvme_auth *auth = container_of(task, struct nvme_auth, compute);
 	struct nvme_request *request = auth->request;
 
-	/* A peer that hangs up leaves no work behind. */
-	if (request->queue->abandoned)
-		;
-	else if (is_send(request))
+	if (is_send(request))
 		take_message(auth);
 	else
 		dhchap_controller_give(&auth->dhchap, &auth->message,
@@ -103,14 +105,18 @@ static void shut_out(struct nvme_queue *queue)
 /* An unproven queue does not hold its ID, or a stranger could block a host's. */
 static void admit(struct nvme_queue *queue)
 {
-	bool taken;
+	const char *obstacle = NULL;
 
 	nvme_lock(nvme_target_of(queue));
-	taken = nvme_queue_id_taken_locked(queue->controller, queue->id);
-	queue->unproven = taken || queue->controller->has_lost_id;
+	if (queue->controller->has_lost_id ||
+	    nvme_queue_id_taken_locked(queue->controller, queue->id))
+		obstacle = "another queue has taken its ID";
+	else if (!nvme_room_admit_locked(queue))
+		obstacle = NVME_NO_ROOM;
+	queue->unproven = obstacle;
 	nvme_unlock(nvme_target_of(queue));
-	if (taken)
-		nvme_queue_close(queue, "another queue has taken its ID");
+	if (obstacle)
+		nvme_queue_close(queue, obstacle);
 }
 
 static void finish(struct task *task)
@@ -149,12 +155,29 @@ static struct nvme_auth *create(const struct nvme_controller *controller)
 	return auth;
 }
 
+/*
+ * Stock hosts get the smallest group. Peers that insist on a larger one take up to
+ * twenty times as long, and wait only for each other. So do those that come in crowds.
+ */
+static struct loop *choose_worker(const struct nvme_queue *queue)
+{
+	struct nvme_target *target = nvme_target_of(queue);
+	bool in_crowd;
+
+	if (queue->auth->dhchap.group > DHCHAP_2048)
+		return target->auth_workers[COSTLY_WORKER].loop;
+	nvme_lock(target);
+	in_crowd = nvme_origin_surplus_locked(queue) > FEW_STRANGERS;
+	nvme_unlock(target);
+	return target->auth_workers[in_crowd ? CROWDS_WORKER : USUAL_WORKER]
+		.loop;
+}
+
 enum nvme_status nvme_authenticate(struct nvme_request *request)
 {
 	const struct nvme_command *command = &request->command;
 	struct nvme_queue *queue = request->queue;
 	struct nvme_auth *auth;
-	bool is_costly;
 
 	if (!queue->challenged ||
 	    (command->dw10 & DHCHAP_PROTOCOL_MASK) != DHCHAP_PROTOCOL ||
@@ -170,13 +193,8 @@ enum nvme_status nvme_authenticate(struct nvme_request *request)
 	if (is_send(request))
 		memcpy(&auth->message, request->data, request->length);
 	auth->request = request;
-	/*
-	 * Stock hosts get the smallest group. Peers that insist on a larger one
-	 * take up to twenty times as long, and wait only for each other.
-	 */
-	is_costly = auth->dhchap.group > DHCHAP_2048;
-	loop_post(nvme_target_of(queue)->auth_workers[is_costly].loop,
-		  &auth->compute);
+	auth->worker = choose_worker(queue);
+	loop_post(auth->worker, &auth->compute);
 	return NVME_PENDING;
 }
 
@@ -198,6 +216,15 @@ bool nvme_auth_is_lost(const struct nvme_queue *queue, uint64_t now)
 {
 	return queue->auth && queue->auth->close_at &&
 	       now > queue->auth->close_at;
+}
+
+/* A peer that has gone leaves no work behind, and its room is free at once. */
+void nvme_auth_abandon(struct nvme_queue *queue)
+{
+	struct nvme_auth *auth = queue->auth;
+
+	if (auth && auth->request && loop_unpost(auth->worker, &auth->compute))
+		finish(&auth->finish);
 }
 
 void nvme_auth_free(struct nvme_queue *queue)

@@ -31,6 +31,9 @@ static void settle_queue_locked(struct nvme_request *request,
 		queue->transport);
 	queue->unproven = queue->challenged;
 	nvme_controller_attach_locked(controller, queue);
+	/* The caller has found room, unless this is discovery, which can do without. */
+	if (!queue->unproven)
+		nvme_room_admit_locked(queue);
 	request->completion.result =
 		controller->id |
 		(queue->challenged ? NVME_CONNECT_AUTHENTICATE : 0);
@@ -67,7 +70,8 @@ bool nvme_queue_id_taken_locked(struct nvme_controller *controller, uint16_t id)
 }
 
 static enum nvme_status connect_io_locked(struct nvme_request *request,
-					  struct nvme_subsystem *subsystem)
+					  struct nvme_subsystem *subsystem,
+					  const char **complaint)
 {
 	const struct nvme_connect_data *data = request->data;
 	uint16_t id = request->command.connect.queue_id;
@@ -98,6 +102,10 @@ static enum nvme_status connect_io_locked(struct nvme_request *request,
 	if (!nvme_controller_ready_locked(controller) ||
 	    nvme_queue_id_taken_locked(controller, id))
 		return NVME_SEQUENCE_ERROR;
+	if (!nvme_room_for_io_locked(request->queue, controller)) {
+		*complaint = NVME_NO_ROOM;
+		return NVME_CONNECT_BUSY;
+	}
 	settle_queue_locked(request, controller);
 	return NVME_SUCCESS;
 }
@@ -126,7 +134,7 @@ static enum nvme_status connect_locked(struct nvme_request *request,
 	if (*complaint)
 		return NVME_CONNECT_BAD_HOST;
 	if (request->command.connect.queue_id)
-		return connect_io_locked(request, subsystem);
+		return connect_io_locked(request, subsystem, complaint);
 	/* A host that got in would find its disk gone, and fail its waiting I/O. */
 	if (subsystem->missing_namespaces &&
 	    !nvme_namespace_after(subsystem, 0)) {
@@ -135,8 +143,7 @@ static enum nvme_status connect_locked(struct nvme_request *request,
 	}
 	if (!nvme_is_discovery(subsystem) &&
 	    !nvme_room_for_controller_locked(request->queue)) {
-		*complaint =
-			"there is no room for an I/O queue (see --max-connections and ulimit -n)";
+		*complaint = NVME_NO_ROOM;
 		return NVME_CONNECT_BUSY;
 	}
 	return connect_admin_locked(request, subsystem);

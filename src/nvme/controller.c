@@ -54,17 +54,24 @@ static uint16_t take_strangers_id_locked(struct nvme_subsystem *subsystem,
 
 /*
  * IDs are handed out in rotation, since a host may still remember the
- * controller that had the last one.
+ * controller that had the last one. Strangers may hold nearly all of them, so the
+ * controllers are walked only once.
  */
 static uint16_t choose_id_locked(struct nvme_subsystem *subsystem)
 {
 	uint32_t first = subsystem->config.first_controller_id;
 	uint32_t count = subsystem->config.last_controller_id - first + 1;
+	uint8_t taken[howmany(NVME_MAX_CONTROLLER_ID + 1, NBBY)] = {};
+	struct nvme_controller *controller;
 
+	TAILQ_FOREACH(controller, &subsystem->controllers, link) {
+		if (!controller->has_lost_id)
+			setbit(taken, controller->id);
+	}
 	for (uint32_t tries = 0; tries < count; tries++) {
 		uint16_t id = first + subsystem->next_controller_id++ % count;
 
-		if (!nvme_controller_find_locked(subsystem, id))
+		if (isclr(taken, id))
 			return id;
 	}
 	return 0;
@@ -128,7 +135,6 @@ void nvme_controller_attach_locked(struct nvme_controller *controller,
 {
 	queue->controller = controller;
 	TAILQ_INSERT_TAIL(&controller->queues, queue, controller_link);
-	nvme_room_update_locked(controller);
 }
 
 void nvme_controller_detach_locked(struct nvme_queue *queue)
@@ -147,19 +153,14 @@ void nvme_controller_detach_locked(struct nvme_queue *queue)
 	nvme_subsystem_put_locked(subsystem);
 }
 
-static void evict_locked(struct nvme_queue *queue, const char *reason)
-{
-	queue->must_close = queue->must_close ?: reason;
-	nvme_queue_poke_locked(queue);
-}
-
 void nvme_controller_reset_locked(struct nvme_controller *controller)
 {
 	struct nvme_queue *queue;
 
 	TAILQ_FOREACH(queue, &controller->queues, controller_link) {
 		if (queue->id)
-			evict_locked(queue, "its controller was reset");
+			nvme_queue_evict_locked(queue,
+						"its controller was reset");
 	}
 	restore_defaults(controller);
 	nvme_room_update_locked(controller);
@@ -173,7 +174,7 @@ void nvme_controller_end_locked(struct nvme_controller *controller,
 	controller->ended = true;
 	nvme_room_update_locked(controller);
 	TAILQ_FOREACH(queue, &controller->queues, controller_link)
-		evict_locked(queue, reason);
+		nvme_queue_evict_locked(queue, reason);
 }
 
 unsigned int nvme_io_queue_count_locked(struct nvme_controller *controller)

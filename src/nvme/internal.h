@@ -27,6 +27,9 @@
 #define NVME_LANES 8
 #define NVME_SCRATCH_SIZE (256 * KIB)
 #define NVME_QUEUED_NOTICES 32
+#define NVME_KEPT_DISCOVERIES 4
+#define NVME_NO_ROOM \
+	"there is no room for an I/O queue (see --max-connections and ulimit -n)"
 /* No feature enables this event, so it takes a reserved bit of that feature. */
 #define NVME_EVENTS_RESERVATION (1u << 26)
 
@@ -139,7 +142,7 @@ struct nvme_controller {
 	 * promised one.
 	 */
 	bool has_asked;
-	unsigned int awaited_queues; /* promised, and not connected */
+	unsigned int awaited_queues; /* promised, and not admitted */
 	uint32_t enabled_events, pending_events, masked_events;
 	uint8_t changed_namespaces[howmany(NVME_MAX_NAMESPACES + 1, NBBY)];
 	uint64_t error_count;
@@ -235,6 +238,8 @@ enum nvme_status nvme_screen_unproven(const struct nvme_request *request);
 enum nvme_status nvme_authenticate(struct nvme_request *request);
 /* Whether it has failed, and the host has had time to hear of that. */
 bool nvme_auth_is_lost(const struct nvme_queue *queue, uint64_t now);
+/* For a queue that has stopped: ends a step that no worker has begun. */
+void nvme_auth_abandon(struct nvme_queue *queue);
 void nvme_auth_free(struct nvme_queue *queue);
 
 /* connect.c */
@@ -265,6 +270,8 @@ void nvme_namespace_announce_locked(struct nvme_subsystem *subsystem,
 
 /* queue.c */
 void nvme_queue_poke_locked(struct nvme_queue *queue);
+/* Has the queue's own thread close it. */
+void nvme_queue_evict_locked(struct nvme_queue *queue, const char *reason);
 /*
  * Starts the queues that were added during start-up. If @must_close gives a
  * reason, each is closed at once.
@@ -289,22 +296,33 @@ void nvme_feed_starved(struct task *task);
 void nvme_buffers_tick(struct nvme_group *group, uint64_t now);
 void nvme_free_reserves(struct nvme_group *group);
 
-/* room.c: nvme_room_take() counts a new queue, or logs why there is no room. */
-bool nvme_room_take(struct nvme_target *target,
-		    const struct nvme_transport *transport,
-		    const struct nvme_queue *queue);
-/* Whether a queue that has yet to be admitted holds room that a host was refused. */
-bool nvme_room_is_wanted(struct nvme_queue *queue);
+/* room.c: a new queue takes its room as a stranger, for which others may be evicted. */
+bool nvme_room_take_locked(struct nvme_queue *queue);
 void nvme_room_return_locked(struct nvme_queue *queue);
+/* Whether a stranger could be admitted now. A controller needs one I/O queue too. */
 bool nvme_room_for_controller_locked(struct nvme_queue *admin);
+bool nvme_room_for_io_locked(struct nvme_queue *queue,
+			     const struct nvme_controller *controller);
+/* For a connected stranger. If this succeeds, it is never evicted for its room. */
+bool nvme_room_admit_locked(struct nvme_queue *queue);
 /* Keeps room for up to @wanted I/O queues, and sets granted_queues. */
 void nvme_room_grant_locked(struct nvme_controller *controller,
 			    unsigned int wanted);
-/*
- * Call this when the controller gains or loses a queue, is promised a different
- * number, or ends.
- */
+/* Call this when the controller loses a queue, is promised a different number, or ends. */
 void nvme_room_update_locked(struct nvme_controller *controller);
+
+/* strangers.c: a queue holds its origin for as long as it has room. */
+bool nvme_origin_get_locked(struct nvme_queue *queue);
+void nvme_origin_put_locked(struct nvme_queue *queue);
+/* @queues is negative when promises are met or withdrawn. */
+void nvme_origin_promise_locked(struct nvme_queue *admin, int queues);
+/* Whether this connection to discovery may be admitted. If so, it is counted. */
+bool nvme_origin_keep_discovery_locked(struct nvme_queue *queue);
+int nvme_origin_surplus_locked(const struct nvme_queue *queue);
+void nvme_stranger_add_locked(struct nvme_queue *queue);
+void nvme_stranger_remove_locked(struct nvme_queue *queue);
+/* The stranger that should make way for @needy, or NULL if none should. */
+struct nvme_queue *nvme_stranger_choose_locked(const struct nvme_queue *needy);
 
 /* controller.c */
 struct nvme_controller *

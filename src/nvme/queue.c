@@ -14,8 +14,8 @@
 /* Linux opens all of its queues before it connects the first. */
 #define CONNECT_PATIENCE_NS (60 * NS_PER_S)
 /*
- * How long a host may sit on buffers or room that others need. It is well below the
- * time after which those others give up on their I/O.
+ * How long a host may sit on buffers that others need. It is well below the time
+ * after which those others give up on their I/O.
  */
 #define STALL_PATIENCE_NS (5 * NS_PER_S)
 #define DISCOVERY_PATIENCE_MS 120000
@@ -23,6 +23,12 @@
 void nvme_queue_poke_locked(struct nvme_queue *queue)
 {
 	loop_post(queue->loop, &queue->poke);
+}
+
+void nvme_queue_evict_locked(struct nvme_queue *queue, const char *reason)
+{
+	queue->must_close = queue->must_close ?: reason;
+	nvme_queue_poke_locked(queue);
 }
 
 static void poked(struct task *task)
@@ -65,6 +71,7 @@ static void stop(struct nvme_queue *queue)
 	nvme_fused_abandon(queue);
 	queue->transport->queue_stop(queue);
 	nvme_buffer_abandon(queue);
+	nvme_auth_abandon(queue);
 	if (!queue->controller || queue->id)
 		return;
 	nvme_event_abandon(queue);
@@ -103,12 +110,11 @@ static void wind_down(struct task *task)
 static void start(struct task *task)
 {
 	struct nvme_queue *queue = container_of(task, struct nvme_queue, start);
-	/*
-	 * The queue has no controller yet, so no other thread writes this
-	 * field.
-	 */
-	const char *must_close = queue->must_close;
+	const char *must_close;
 
+	nvme_lock(nvme_target_of(queue));
+	must_close = queue->must_close;
+	nvme_unlock(nvme_target_of(queue));
 	TAILQ_INSERT_TAIL(&queue->group->queues, queue, group_link);
 	queue->waiting_since = now_ns();
 	queue->transport->queue_start(queue);
@@ -150,32 +156,36 @@ static void assign(struct nvme_queue *queue,
 	queue->wind_down.run = wind_down;
 }
 
+/* Its start is posted under the lock, so that an eviction can only come after it. */
+static bool add(struct nvme_queue *queue)
+{
+	struct nvme_target *target = nvme_target_of(queue);
+	char peer[ADDRESS_TEXT];
+	unsigned int open;
+	bool has_room;
+
+	nvme_lock(target);
+	open = target->queue_count;
+	has_room = nvme_room_take_locked(queue);
+	if (has_room && target->admitting)
+		loop_post(queue->loop, &queue->start);
+	else if (has_room)
+		TAILQ_INSERT_TAIL(&target->early_queues, queue, group_link);
+	nvme_unlock(target);
+	if (!has_room)
+		log_limited(
+			"refusing %s: there are %u connections already (see --max-connections and ulimit -n)",
+			address_format(&queue->peer, peer), open);
+	return has_room;
+}
+
 bool nvme_queue_add(struct nvme_port *port, struct nvme_queue *queue)
 {
 	struct nvme_target *target = port->target;
 
-	if (!nvme_room_take(target, port->transport, queue))
-		return false;
-	nvme_lock(target);
 	assign(queue, port->transport, port->id,
 	       &target->groups[target->next_group++ % target->group_count]);
-	if (target->admitting)
-		loop_post(queue->loop, &queue->start);
-	else
-		TAILQ_INSERT_TAIL(&target->early_queues, queue, group_link);
-	nvme_unlock(target);
-	return true;
-}
-
-bool nvme_queue_add_beside(struct nvme_queue *sibling, struct nvme_queue *queue)
-{
-	queue->local = sibling->local;
-	queue->peer = sibling->peer;
-	if (!nvme_room_take(nvme_target_of(sibling), sibling->transport, queue))
-		return false;
-	assign(queue, sibling->transport, sibling->port_id, sibling->group);
-	start(&queue->start);
-	return true;
+	return add(queue);
 }
 
 bool nvme_queue_add_near(struct nvme_queue *sibling, struct nvme_queue *queue,
@@ -186,12 +196,9 @@ bool nvme_queue_add_near(struct nvme_queue *sibling, struct nvme_queue *queue,
 
 	queue->local = sibling->local;
 	queue->peer = sibling->peer;
-	if (!nvme_room_take(target, sibling->transport, queue))
-		return false;
 	assign(queue, sibling->transport, sibling->port_id,
 	       &target->groups[index % target->group_count]);
-	loop_post(queue->loop, &queue->start);
-	return true;
+	return add(queue);
 }
 
 static void check_keep_alive(struct nvme_queue *admin, uint64_t now)
@@ -224,11 +231,6 @@ void nvme_queue_tick(struct nvme_queue *queue, uint64_t now)
 				queue->unproven ?
 					"it did not authenticate in time" :
 					"it did not connect in time");
-		else if (now > queue->waiting_since + STALL_PATIENCE_NS &&
-			 nvme_room_is_wanted(queue))
-			nvme_queue_close(
-				queue,
-				"it has not been admitted, and others need its room");
 		return;
 	}
 	if (queue->heard)

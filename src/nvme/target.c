@@ -101,6 +101,8 @@ struct nvme_target *nvme_target_create(const struct nvme_target_config *config,
 	TAILQ_INIT(&target->subsystems);
 	TAILQ_INIT(&target->ports);
 	TAILQ_INIT(&target->early_queues);
+	for (size_t i = 0; i < ARRAY_SIZE(target->ranks); i++)
+		TAILQ_INIT(&target->ranks[i]);
 	/*
 	 * The generation starts from the clock, so that a host never meets an
 	 * earlier value after a restart.

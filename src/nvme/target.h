@@ -177,6 +177,10 @@ struct nvme_subsystem {
 	unsigned int references;
 };
 
+struct nvme_room {
+	int64_t queues, descriptors;
+};
+
 struct nvme_target {
 	struct nvme_target_config config;
 	struct nvme_group *groups;
@@ -198,16 +202,19 @@ struct nvme_target {
 	uint32_t last_port_id;
 	uint64_t discovery_generation;
 	uint64_t last_fence;
-	unsigned int queue_count, next_group;
-	/* What the open queues and the promised ones take; see room.c. */
-	int64_t committed_queues, committed_descriptors;
-	_Atomic uint64_t
-		last_refusal; /* for lack of room; read without the lock */
+	unsigned int queue_count;
+	atomic_uint next_group; /* used without the lock */
+	/* See room.c. The count is read without the lock. */
+	struct nvme_room committed, occupied;
+	atomic_uint leaving_queues;
+	/* See strangers.c. */
+	void *origins; /* a tree, as of tsearch() */
+	TAILQ_HEAD(, nvme_origin) ranks[31];
 	bool admitting;
 	/* These queues were added before the target began to admit hosts. */
 	TAILQ_HEAD(, nvme_queue) early_queues;
 	/* They run once a host has had a key; see authenticate.c. */
-	struct worker auth_workers[2];
+	struct worker auth_workers[3];
 };
 
 static inline bool nvme_is_discovery(const struct nvme_subsystem *subsystem)

@@ -222,7 +222,6 @@ struct nvme_queue {
 	/* The rest is the common layer's. */
 	uint16_t id, head;
 	uint32_t port_id;
-	unsigned int claimed_descriptors;
 	struct nvme_controller *controller;
 	struct task start, wind_down;
 	bool stopped;
@@ -261,6 +260,13 @@ struct nvme_queue {
 	const char *must_close;
 	uint64_t fence_asked, fence_passed;
 	TAILQ_ENTRY(nvme_queue) controller_link;
+
+	/* Also under that lock; see room.c and strangers.c. */
+	enum { NVME_STRANGER, NVME_LEAVING, NVME_ADMITTED } standing;
+	unsigned int claimed_descriptors;
+	bool is_kept_discovery;
+	struct nvme_origin *origin;
+	TAILQ_ENTRY(nvme_queue) origin_link; /* while it is a stranger */
 };
 
 /*
@@ -269,11 +275,10 @@ struct nvme_queue {
  */
 bool nvme_queue_add(struct nvme_port *port, struct nvme_queue *queue);
 /*
- * Adds a queue to the poll group of @sibling, from that group's thread. The
- * queue starts before this returns.
+ * Whether the port should leave new connections waiting for a moment, while those
+ * that have made way are closed. If it goes on, they may be refused.
  */
-bool nvme_queue_add_beside(struct nvme_queue *sibling,
-			   struct nvme_queue *queue);
+bool nvme_port_must_wait(const struct nvme_port *port);
 /*
  * Adds another queue of @sibling's host, from the sibling's thread. It starts on
  * the poll group that comes @distance after the sibling's, counting in a circle.

@@ -8,6 +8,10 @@
 #include "base/tcp_socket.h"
 #include "transport/ip.h"
 
+/* The port's loop also serves hosts, so a flood of connections must not hold it. */
+#define BATCH 64
+#define PAUSE_NS (NS_PER_MS / 10)
+
 struct ip_listener {
 	struct acceptor acceptor;
 	struct nvme_port *port;
@@ -15,14 +19,20 @@ struct ip_listener {
 	void *context;
 };
 
-static void accept_all(struct acceptor *acceptor)
+static void accept_some(struct acceptor *acceptor)
 {
 	struct ip_listener *listener =
 		container_of(acceptor, struct ip_listener, acceptor);
-	int fd;
 
-	while ((fd = acceptor_next(acceptor)) >= 0)
+	for (int i = 0; i < BATCH && !nvme_port_must_wait(listener->port);
+	     i++) {
+		int fd = acceptor_next(acceptor);
+
+		if (fd < 0)
+			return;
 		listener->adopt(listener->port, fd);
+	}
+	acceptor_return_in(acceptor, PAUSE_NS);
 }
 
 void *ip_listener_context(const struct nvme_port *port)
@@ -47,7 +57,7 @@ int ip_listen(struct nvme_port *port, ip_adopter *adopt, void *context,
 	listener->port = port;
 	listener->adopt = adopt;
 	listener->context = context;
-	listener->acceptor = (struct acceptor){ accept_all, port->loop };
+	listener->acceptor = (struct acceptor){ accept_some, port->loop };
 	fd = tcp_socket_listen(where, &port->address);
 	result = fd < 0 ? fail(error, errno, "%s", strerror(errno)) :
 			  acceptor_start(&listener->acceptor, fd, error);

@@ -1,6 +1,5 @@
 """DH-HMAC-CHAP, and the files that keys come from."""
 
-import contextlib
 import json
 import random
 import socket
@@ -381,21 +380,3 @@ def test_strangers_cannot_hold_every_controller_id(target):
             stranger.receive()
     assert Queue(target.port).connect(**names).status == 0x181
     assert not any(map(is_shut_out, hosts))
-
-
-@pytest.mark.long
-def test_strangers_give_up_room_that_a_host_was_refused(serve):
-    def admitted():
-        with contextlib.suppress(EOFError, ConnectionError):
-            return Queue(target.port).connect(host=OTHER).status == 0
-
-    target = serve("mem:1M", more=[
-        "--max-connections=4", f"--allow-host={HOST},{BOTH}",
-        f"--allow-host={OTHER}"])
-    strangers = [challenged(target.port) for _ in range(2)]
-    assert not admitted()
-    for stranger in strangers:
-        with pytest.raises((EOFError, ConnectionError)):
-            stranger.receive()
-    until(lambda: "others need its room" in target.log)
-    until(admitted)

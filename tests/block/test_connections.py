@@ -1,5 +1,6 @@
 """How many connections there may be, and running out of descriptors."""
 
+import contextlib
 import os
 import resource
 import socket
@@ -19,15 +20,18 @@ def ask_for(controller, count):
                 & 0xffff)
 
 
-def stranger(target):
-    """A connection from another address than the hosts'."""
-    wire = nvme.Wire(socket.create_connection(
-        ("127.0.0.1", target.port), source_address=("127.0.0.2", 0)))
-    try:
-        wire.send(greeting())
-        return wire if wire.receive() else None
-    except (EOFError, ConnectionError):
-        return None
+def fill_with_discovery(target):
+    """More than there is room for, each from an address of its own."""
+    holders = []
+    for number in range(2, 200):
+        holders.append(Queue(target.port, source=f"127.0.0.{number}"))
+        assert holders[-1].connect(nqn=nvme.DISCOVERY).status == 0
+    return holders
+
+
+def is_let_in(target):
+    with contextlib.suppress(EOFError, ConnectionError):
+        return Queue(target.port)
 
 
 def test_the_default_fits_many_large_hosts(serve):
@@ -57,8 +61,7 @@ def test_what_is_granted_is_there(serve, limit):
     hosts = [target.controller(host=f"nqn.{host}") for host in range(5)]
     grants = [ask_for(host, 128) for host in hosts]
     assert grants[0] > 4 and grants[1:] == [4] * 4
-    strangers = list(iter(lambda: stranger(target), None))
-    assert len(strangers) == 96 - 5 - sum(grants)
+    holders, unpromised = fill_with_discovery(target), 96 - 5 - sum(grants)
     for host, granted in zip(hosts, grants):
         # As Linux does, open them all before connecting any.
         host.queues = [Queue(target.port) for _ in range(granted)]
@@ -67,8 +70,12 @@ def test_what_is_granted_is_there(serve, limit):
             assert queue.connect(number, controller=host.id,
                                  **host.names).status == 0
             queue.read(0, 1)
+    for holder in holders[:unpromised]:
+        holder.get(nvme.CSTS)
+    assert all(holder.closed() for holder in holders[unpromised:])
+    assert not is_let_in(target)
     hosts[0].socket.close()
-    until(lambda: stranger(target))
+    until(lambda: is_let_in(target))
 
 
 def test_a_host_with_no_room_for_io_is_told_to_retry(serve):

@@ -161,7 +161,8 @@ def test_more_commands_than_the_queue_holds(target):
 
 def test_connection_limit(serve):
     target = serve("mem:1M", more=["--max-connections", 3])
-    queue, spare = target.controller().io(), Queue(target.port)
+    controller = target.controller()
+    queue, spare = controller.io(), controller.io()
     assert Queue(target.port, greet=False).closed()
     until(lambda: "see --max-connections" in target.log)
     spare.socket.shutdown(socket.SHUT_WR)

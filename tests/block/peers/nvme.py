@@ -135,8 +135,10 @@ class Wire:
 
 
 class Queue(Wire):
-    def __init__(self, port, greet=True, address="127.0.0.1", **terms):
-        super().__init__(socket.create_connection((address, port)))
+    def __init__(self, port, greet=True, address="127.0.0.1", source=None,
+                 **terms):
+        super().__init__(socket.create_connection(
+            (address, port), source_address=source and (source, 0)))
         self.cid, self.outgoing, self.answers, self.incoming = 0, {}, {}, {}
         self.piece = 1 << 20
         if greet:

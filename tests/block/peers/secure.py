@@ -140,9 +140,9 @@ class Transaction:
             self.send(header(1, 4) + bytes(10))
 
 
-def challenged(port, qid=0, **names):
+def challenged(port, qid=0, source=None, **names):
     """A queue that has connected, and must now authenticate."""
-    queue = Queue(port)
+    queue = Queue(port, source=source)
     answer = queue.connect(qid, **names)
     assert (answer.status, answer.result >> 16 << 16) == (0, MUST_AUTHENTICATE)
     queue.id = answer.result & 0xffff
