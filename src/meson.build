@@ -64,7 +64,7 @@ target_sources = files(
   'base/unix_message.c', 'base/unix_socket.c', 'base/worker.c',
   'accel/accel.c', 'accel/iaa.c', 'accel/iaa_find.c', 'accel/iaa_queue.c',
   'accel/iaa_selftest.c', 'accel/isal.c',
-  'nvme/authenticate.c', 'nvme/keys.c', 'nvme/masking.c',
+  'nvme/authenticate.c', 'nvme/generated_keys.c', 'nvme/keys.c', 'nvme/masking.c',
   'nvme/access.c', 'nvme/admin.c', 'nvme/buffer.c', 'nvme/connect.c',
   'nvme/controller.c', 'nvme/discovery.c', 'nvme/event.c', 'nvme/features.c',
   'nvme/fence.c', 'nvme/group.c', 'nvme/identify.c', 'nvme/io.c',

@@ -134,6 +134,7 @@ void nvme_host_remove(struct nvme_subsystem *subsystem, struct nvme_host *host,
 {
 	nvme_lock(subsystem->target);
 	TAILQ_REMOVE(&subsystem->hosts, host, link);
+	nvme_generated_keys_free_locked(host);
 	nvme_access_changed_locked(subsystem);
 	nvme_unlock(subsystem->target);
 	free(host);

@@ -5,6 +5,10 @@
  * transaction later, while its I/O goes on. A queue gets no second try after a
  * failure.
  *
+ * With secure channel concatenation, the transaction also generates a TLS key. A plain
+ * queue that asks for one stays unproven for good, and its host comes back over TLS.
+ * An admin queue that came with such a key may ask for another in its place.
+ *
  * Diffie-Hellman would stall a poll group's other hosts, so a worker computes
  * each step. It has the nvme_auth to itself from then until the step's command
  * completes, and that command keeps the queue and its controller alive.
@@ -29,6 +33,10 @@ struct nvme_auth {
 	struct task compute, finish;
 	bool failure_logged;
 	uint64_t close_at; /* 0 until both ends know of a failure */
+	uint64_t
+		host_key_serial; /* of the key that the latest Reply was checked with */
+	uint64_t
+		generated_serial; /* of the TLS key that the next one replaces */
 	struct dhchap dhchap;
 	struct dhchap_message message;
 };
@@ -68,10 +76,36 @@ static void take_message(struct nvme_auth *auth)
 		if (host->keys.of[role])
 			keys[role] = host->keys.of[role]->key;
 	}
+	if (keys[NVME_HOST_KEY].length &&
+	    dhchap_kind_of(&auth->message) == DHCHAP_REPLY)
+		auth->host_key_serial = host->keys.of[NVME_HOST_KEY]->serial;
 	nvme_unlock(subsystem->target);
 	dhchap_controller_take(&auth->dhchap, keys, &auth->message,
 			       auth->request->length);
 	explicit_bzero(keys, sizeof(keys));
+}
+
+/* This comes before the host hears of its success, since it then uses the key at once. */
+static void keep_generated_key(struct nvme_auth *auth)
+{
+	struct nvme_controller *controller = auth->request->queue->controller;
+	struct nvme_subsystem *subsystem = controller->subsystem;
+	struct nvme_host *host;
+	struct error error;
+	int failed;
+
+	nvme_lock(subsystem->target);
+	host = nvme_host_find(subsystem, controller->host_nqn);
+	failed = host &&
+		 nvme_generated_key_add_locked(subsystem->target, host,
+					       &auth->dhchap.generated,
+					       auth->host_key_serial,
+					       &auth->generated_serial, &error);
+	nvme_unlock(subsystem->target);
+	dhchap_end(&auth->dhchap);
+	if (failed)
+		log_limited("cannot keep the TLS key that %s has generated: %s",
+			    controller->host_nqn, error.text);
 }
 
 static void compute(struct task *task)
@@ -84,6 +118,8 @@ static void compute(struct task *task)
 	else
 		dhchap_controller_give(&auth->dhchap, &auth->message,
 				       request->length);
+	if (auth->dhchap.passed && auth->dhchap.generated.length)
+		keep_generated_key(auth);
 	scrub_thread();
 	loop_post(request->queue->loop, &auth->finish);
 }
@@ -137,13 +173,26 @@ static void finish(struct task *task)
 	if (auth->dhchap.failure && !auth->close_at &&
 	    (kind == DHCHAP_FAILURE1 || kind == DHCHAP_FAILURE2))
 		auth->close_at = now_ns() + LINGER_NS;
-	if (auth->dhchap.passed && queue->unproven)
+	if (auth->dhchap.passed && queue->unproven &&
+	    !auth->dhchap.concatenation)
 		admit(queue);
 	nvme_request_complete(request, NVME_SUCCESS);
 }
 
-static struct nvme_auth *create(const struct nvme_controller *controller)
+static enum dhchap_concatenation
+concatenation_for(const struct nvme_queue *queue)
 {
+	if (queue->id || queue->transport->type != NVME_OVER_TCP)
+		return DHCHAP_NO_TLS_KEY;
+	if (nvme_has_generated_key(queue))
+		return DHCHAP_REPLACE_TLS_KEY;
+	return queue->unproven && !queue->tls_proof ? DHCHAP_NEW_TLS_KEY :
+						      DHCHAP_NO_TLS_KEY;
+}
+
+static struct nvme_auth *create(const struct nvme_queue *queue)
+{
+	const struct nvme_controller *controller = queue->controller;
 	struct nvme_auth *auth = calloc(1, sizeof(*auth));
 
 	if (auth) {
@@ -151,6 +200,8 @@ static struct nvme_auth *create(const struct nvme_controller *controller)
 		auth->finish.run = finish;
 		auth->dhchap.host_nqn = controller->host_nqn;
 		auth->dhchap.subsystem_nqn = controller->subsystem->config.nqn;
+		if (nvme_has_generated_key(queue))
+			auth->generated_serial = queue->tls_proof->key_serial;
 	}
 	return auth;
 }
@@ -184,7 +235,7 @@ enum nvme_status nvme_authenticate(struct nvme_request *request)
 	    !request->length || command->dw11 != request->length ||
 	    (is_send(request) && request->length > sizeof(auth->message)))
 		return NVME_INVALID_FIELD;
-	auth = queue->auth = queue->auth ?: create(queue->controller);
+	auth = queue->auth = queue->auth ?: create(queue);
 	if (!auth)
 		return NVME_INTERNAL_ERROR;
 	if (auth->request)
@@ -193,6 +244,7 @@ enum nvme_status nvme_authenticate(struct nvme_request *request)
 	if (is_send(request))
 		memcpy(&auth->message, request->data, request->length);
 	auth->request = request;
+	auth->dhchap.possible = concatenation_for(queue);
 	auth->worker = choose_worker(queue);
 	loop_post(auth->worker, &auth->compute);
 	return NVME_PENDING;

@@ -29,14 +29,15 @@ static void settle_queue_locked(struct nvme_request *request,
 	queue->challenged = nvme_host_must_authenticate(
 		nvme_host_find(controller->subsystem, controller->host_nqn),
 		queue->transport);
-	queue->unproven = queue->challenged;
+	/* Asked to authenticate again, Linux would drop the key that it has just got. */
+	queue->unproven = queue->challenged && !nvme_has_generated_key(queue);
 	nvme_controller_attach_locked(controller, queue);
 	/* The caller has found room, unless this is discovery, which can do without. */
 	if (!queue->unproven)
 		nvme_room_admit_locked(queue);
 	request->completion.result =
 		controller->id |
-		(queue->challenged ? NVME_CONNECT_AUTHENTICATE : 0);
+		(queue->unproven ? NVME_CONNECT_AUTHENTICATE : 0);
 	queue->group->totals.admin_queues += !queue->id;
 	queue->group->totals.io_queues += !!queue->id;
 }
@@ -54,6 +55,7 @@ static enum nvme_status connect_admin_locked(struct nvme_request *request,
 	if (!controller)
 		return NVME_CONNECT_BUSY;
 	controller->keep_alive_ms = request->command.connect.keep_alive_ms;
+	controller->is_concatenated = nvme_has_generated_key(request->queue);
 	settle_queue_locked(request, controller);
 	return NVME_SUCCESS;
 }
@@ -99,6 +101,11 @@ static enum nvme_status connect_io_locked(struct nvme_request *request,
 	 */
 	if (controller->ended || controller->port_id != request->queue->port_id)
 		return bad(request, IN_DATA(controller_id));
+	if (controller->is_concatenated && !request->queue->tls_proof) {
+		*complaint =
+			"its admin queue uses TLS, so its I/O queues must too";
+		return NVME_CONNECT_BAD_HOST;
+	}
 	if (!nvme_controller_ready_locked(controller) ||
 	    nvme_queue_id_taken_locked(controller, id))
 		return NVME_SEQUENCE_ERROR;

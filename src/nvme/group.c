@@ -21,6 +21,8 @@ static void tick(struct ticker *ticker)
 	TAILQ_FOREACH(queue, &group->queues, group_link)
 		nvme_queue_tick(queue, now);
 	nvme_buffers_tick(group, now);
+	if (!group->index)
+		nvme_generated_keys_tick(group->target, now);
 }
 
 static void *run(void *argument)

@@ -28,6 +28,8 @@
 #define NVME_SCRATCH_SIZE (256 * KIB)
 #define NVME_QUEUED_NOTICES 32
 #define NVME_KEPT_DISCOVERIES 4
+/* For each host of a subsystem. It needs one for each path that is connecting. */
+#define NVME_GENERATED_KEYS 16
 #define NVME_NO_ROOM \
 	"there is no room for an I/O queue (see --max-connections and ulimit -n)"
 /* No feature enables this event, so it takes a reserved bit of that feature. */
@@ -132,6 +134,7 @@ struct nvme_controller {
 	TAILQ_HEAD(, nvme_queue) queues;
 	struct nvme_queue *admin; /* NULL once that has gone */
 	bool ended, awaited;
+	bool is_concatenated; /* its admin queue came with a generated key */
 	bool has_lost_id; /* to another controller, before it had authenticated */
 	uint32_t cc;
 	bool ready, failed, shut_down;
@@ -218,6 +221,35 @@ bool nvme_reachable_locked(struct nvme_subsystem *subsystem, uint32_t port_id);
 void nvme_access_changed_locked(struct nvme_subsystem *subsystem);
 /* Waits until ended controllers can no longer touch a volume. */
 void nvme_await_evictions(struct nvme_subsystem *subsystem);
+
+/* The keys that a handshake may use. They are copies, so that hashing needs no lock. */
+struct nvme_key_copies {
+	unsigned int count;
+	struct nvme_key keys[NVME_GENERATED_KEYS];
+	uint64_t serials[NVME_GENERATED_KEYS];
+};
+
+static inline bool nvme_has_generated_key(const struct nvme_queue *queue)
+{
+	return queue->tls_proof && queue->tls_proof->names.is_generated;
+}
+
+/*
+ * generated_keys.c. @source is the serial of the dhchap_key that the host has proved.
+ * *@serial is that of a key to replace, or 0, and becomes that of the new one.
+ */
+int nvme_generated_key_add_locked(struct nvme_target *target,
+				  struct nvme_host *host,
+				  const struct nvme_key *key, uint64_t source,
+				  uint64_t *serial, struct error *error);
+/* @copies must be empty. */
+void nvme_generated_keys_copy_locked(const struct nvme_host *host,
+				     struct nvme_key_copies *copies);
+bool nvme_generated_key_is_usable_locked(const struct nvme_host *host,
+					 uint64_t serial);
+/* Wipes those that have expired. */
+void nvme_generated_keys_tick(struct nvme_target *target, uint64_t now);
+void nvme_generated_keys_free_locked(struct nvme_host *host);
 
 /* keys.c. @host may be NULL. */
 bool nvme_host_must_authenticate(const struct nvme_host *host,

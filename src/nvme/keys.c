@@ -2,7 +2,9 @@
 /*
  * What a host's keys demand of its queues. A host with a DH-HMAC-CHAP key must
  * authenticate on every fabric. A host with a TLS key must use it on TCP, and
- * gets in by another fabric only if it can authenticate there.
+ * gets in by another fabric only if it can authenticate there. A TLS key that
+ * DH-HMAC-CHAP has generated stands for that authentication, but not for a TLS key
+ * that the host was given.
  */
 #include <errno.h>
 
@@ -10,6 +12,8 @@
 
 /* Each costs a handshake with discovery some hashing, at any peer's request. */
 #define MOST_DISCOVERY_KEYS 8
+
+static_assert(MOST_DISCOVERY_KEYS <= NVME_GENERATED_KEYS, "their copies fit");
 
 static bool has_key(const struct nvme_host *host, enum nvme_key_role role)
 {
@@ -30,6 +34,21 @@ bool nvme_host_needs_tls(const struct nvme_host *host,
 		!has_key(host, NVME_HOST_KEY));
 }
 
+static bool has_configured_key(const struct nvme_queue *queue)
+{
+	return queue->tls_proof && !nvme_has_generated_key(queue);
+}
+
+static bool is_current_locked(const struct nvme_host *host,
+			      const struct nvme_tls_proof *proof)
+{
+	if (proof->names.is_generated)
+		return host && nvme_generated_key_is_usable_locked(
+				       host, proof->key_serial);
+	return has_key(host, NVME_TLS_KEY) &&
+	       host->keys.of[NVME_TLS_KEY]->serial == proof->key_serial;
+}
+
 const char *nvme_check_channel_locked(struct nvme_subsystem *subsystem,
 				      const char *host_nqn,
 				      const struct nvme_queue *queue)
@@ -37,18 +56,17 @@ const char *nvme_check_channel_locked(struct nvme_subsystem *subsystem,
 	const struct nvme_host *host = nvme_host_find(subsystem, host_nqn);
 	const struct nvme_tls_proof *proof = queue->tls_proof;
 
-	if (!proof && !nvme_host_needs_tls(host, queue->transport))
-		return NULL;
-	if (!proof)
+	if (nvme_host_needs_tls(host, queue->transport) &&
+	    !has_configured_key(queue))
 		return queue->transport->type == NVME_OVER_TCP ?
-			       "the host has a psk, so it must connect with TLS" :
+			       "the host has a psk, so it must connect with TLS and that key" :
 			       "the host has only a psk, and needs a dhchap_key on a transport without TLS";
+	if (!proof)
+		return NULL;
 	if (strcmp(proof->names.host, host_nqn) ||
 	    strcmp(proof->names.subsystem, subsystem->config.nqn))
 		return "its TLS key is for another host or subsystem";
-	if (!nvme_is_discovery(subsystem) &&
-	    !(has_key(host, NVME_TLS_KEY) &&
-	      host->keys.of[NVME_TLS_KEY]->serial == proof->key_serial))
+	if (!nvme_is_discovery(subsystem) && !is_current_locked(host, proof))
 		return "its TLS key has been withdrawn";
 	return NULL;
 }
@@ -63,7 +81,7 @@ bool nvme_controller_lacks_proof_locked(struct nvme_controller *controller)
 		if ((nvme_host_must_authenticate(host, queue->transport) &&
 		     !queue->challenged) ||
 		    (nvme_host_needs_tls(host, queue->transport) &&
-		     !queue->tls_proof))
+		     !has_configured_key(queue)))
 			return true;
 	}
 	return false;
@@ -89,14 +107,7 @@ int nvme_host_set_keys(struct nvme_subsystem *subsystem, struct nvme_host *host,
 	return 0;
 }
 
-/* Copies, so that the hashing needs no lock. */
-struct candidates {
-	unsigned int count;
-	struct nvme_key keys[MOST_DISCOVERY_KEYS];
-	uint64_t serials[MOST_DISCOVERY_KEYS];
-};
-
-static void add_candidate(struct candidates *found,
+static void add_candidate(struct nvme_key_copies *found,
 			  const struct nvme_key_file *file)
 {
 	for (unsigned int i = 0; i < found->count; i++) {
@@ -112,7 +123,7 @@ static void add_candidate(struct candidates *found,
 /* Discovery lists no hosts, and takes the keys that they have for the others. */
 static void gather_locked(struct nvme_target *target,
 			  const struct psk_names *names,
-			  struct candidates *found)
+			  struct nvme_key_copies *found)
 {
 	bool for_discovery = !strcmp(names->subsystem, NVME_DISCOVERY_NQN);
 	struct nvme_subsystem *subsystem;
@@ -129,19 +140,35 @@ static void gather_locked(struct nvme_target *target,
 	}
 }
 
+static void gather_generated_locked(struct nvme_target *target,
+				    const struct psk_names *names,
+				    struct nvme_key_copies *found)
+{
+	struct nvme_subsystem *subsystem =
+		nvme_subsystem_find(target, names->subsystem);
+	const struct nvme_host *host =
+		subsystem ? nvme_host_find(subsystem, names->host) : NULL;
+
+	if (host)
+		nvme_generated_keys_copy_locked(host, found);
+}
+
 int nvme_find_psk(struct nvme_queue *queue, const struct tls_offer *offer,
 		  struct tls_psk *psk, struct nvme_tls_proof *proof,
 		  struct error *error)
 {
 	struct psk_names *names = &proof->names;
-	struct candidates found = {};
+	struct nvme_key_copies found = {};
 	unsigned int i = 0, count;
 
 	if (!psk_parse_identity(offer->identity, names))
 		return fail(error, EINVAL,
 			    "the identity of its key is not one of NVMe's");
 	nvme_lock(nvme_target_of(queue));
-	gather_locked(nvme_target_of(queue), names, &found);
+	if (names->is_generated)
+		gather_generated_locked(nvme_target_of(queue), names, &found);
+	else
+		gather_locked(nvme_target_of(queue), names, &found);
 	nvme_unlock(nvme_target_of(queue));
 	count = found.count;
 	while (i < count && !psk_match(psk, &found.keys[i], names, offer))
@@ -149,6 +176,11 @@ int nvme_find_psk(struct nvme_queue *queue, const struct tls_offer *offer,
 	if (i < count)
 		proof->key_serial = found.serials[i];
 	explicit_bzero(&found, sizeof(found));
+	if (i == count && names->is_generated)
+		return fail(
+			error, ENOKEY,
+			"its key is not one that %s has generated for %s, or it has expired",
+			names->host, names->subsystem);
 	if (!count)
 		return fail(error, ENOKEY, "%s has no psk for %s", names->host,
 			    names->subsystem);

@@ -27,6 +27,7 @@
 #define NVME_MAX_TRANSFER MIB
 
 struct nvme_controller;
+struct nvme_generated_keys;
 struct nvme_group;
 struct nvme_namespace_use;
 struct nvme_reservations;
@@ -100,6 +101,8 @@ struct nvme_viewer {
 struct nvme_host {
 	char nqn[NVME_NQN_MAX + 1];
 	struct nvme_host_keys keys;
+	/* Other threads add these, so everyone needs the lock. It may be NULL. */
+	struct nvme_generated_keys *generated_keys;
 	TAILQ_ENTRY(nvme_host) link;
 };
 
@@ -215,6 +218,10 @@ struct nvme_target {
 	TAILQ_HEAD(, nvme_queue) early_queues;
 	/* They run once a host has had a key; see authenticate.c. */
 	struct worker auth_workers[3];
+	/* See generated_keys.c. The time is 0 if none is due, and is read without the lock. */
+	LIST_HEAD(, nvme_generated_keys) generated_keys;
+	uint64_t last_generated_key;
+	_Atomic uint64_t next_key_expiry;
 };
 
 static inline bool nvme_is_discovery(const struct nvme_subsystem *subsystem)

@@ -38,6 +38,7 @@ void dhchap_end(struct dhchap *dhchap)
 {
 	dh_free(dhchap->dh);
 	dhchap->dh = NULL;
+	explicit_bzero(&dhchap->generated, sizeof(dhchap->generated));
 }
 
 bool dhchap_fail(struct dhchap *dhchap, enum dhchap_reason reason,
@@ -115,6 +116,20 @@ bool dhchap_agree(struct dhchap *dhchap, const uint8_t *peer_value,
 				     "its Diffie-Hellman value is invalid");
 }
 
+bool dhchap_generate_key(struct dhchap *dhchap, const uint8_t *session_key,
+			 const uint8_t *hosts_challenge)
+{
+	size_t size = digest_size(dhchap->hash);
+	uint8_t both[2 * DIGEST_MAX];
+
+	memcpy(mempcpy(both, dhchap->challenge, size), hosts_challenge, size);
+	dhchap->generated =
+		(struct nvme_key){ .for_tls = true, .length = size };
+	return digest_hmac(dhchap->hash, session_key, size, both, 2 * size,
+			   dhchap->generated.bytes) ||
+	       dhchap_fail(dhchap, DHCHAP_FAILED, NO_MEMORY);
+}
+
 /* A key that names a hash is first bound to the NQN of its owner. */
 static bool bind_key(struct nvme_key *key, const char *nqn)
 {
@@ -148,7 +163,7 @@ bool dhchap_respond(struct dhchap *dhchap, const struct nvme_key *keys,
 				   size, text);
 	end = mempcpy(end, &sequence, sizeof(sequence));
 	end = mempcpy(end, &dhchap->transaction, sizeof(dhchap->transaction));
-	*end++ = 0; /* no secure channel concatenation */
+	*end++ = dhchap->concatenation;
 	end += sprintf((char *)end, "%s%.*s%c%.*s",
 		       as_host ? "HostHost" : "Controller", NVME_NQN_MAX, own,
 		       0, NVME_NQN_MAX, other);

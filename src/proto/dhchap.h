@@ -9,6 +9,9 @@
  *   controller  Success1    the response to that challenge
  *   host        Success2    only if there was such a challenge
  *
+ * With secure channel concatenation, both ends also derive a TLS key from the two
+ * challenges. A Reply whose sequence number is 0 then has a challenge only for that.
+ *
  * Either end may send a Failure instead. These functions only compute, and some
  * take milliseconds. Each reads and writes messages in the caller's buffer.
  */
@@ -42,6 +45,12 @@ enum dhchap_reason {
 	DHCHAP_GROUP_UNUSABLE,
 	DHCHAP_BAD_PAYLOAD,
 	DHCHAP_BAD_MESSAGE,
+};
+
+enum dhchap_concatenation {
+	DHCHAP_NO_TLS_KEY,
+	DHCHAP_NEW_TLS_KEY = 2,
+	DHCHAP_REPLACE_TLS_KEY,
 };
 
 enum dhchap_group {
@@ -101,6 +110,8 @@ dhchap_kind_of(const struct dhchap_message *message)
 /* One end's part in a transaction. It starts out zeroed, but for the names. */
 struct dhchap {
 	const char *host_nqn, *subsystem_nqn;
+	/* For a controller: the one kind of concatenation that its queue can have. */
+	enum dhchap_concatenation possible;
 
 	enum dhchap_kind next; /* the message that is due, from either end */
 	bool passed; /* the latest transaction has succeeded */
@@ -109,6 +120,7 @@ struct dhchap {
 	const char *why;
 
 	uint16_t transaction;
+	enum dhchap_concatenation concatenation;
 	enum digest_kind hash;
 	enum dhchap_group group;
 	struct dh_key *dh;
@@ -116,6 +128,8 @@ struct dhchap {
 	uint8_t challenge[DIGEST_MAX]; /* the controller's */
 	bool mutual;
 	uint8_t proof[DIGEST_MAX]; /* the controller's response */
+	/* With concatenation. It may be used once the transaction has passed. */
+	struct nvme_key generated;
 };
 
 /*
@@ -137,7 +151,7 @@ size_t dhchap_host_begin(struct dhchap *dhchap, struct dhchap_message *message);
 size_t dhchap_host_answer(struct dhchap *dhchap, const struct nvme_key *keys,
 			  struct dhchap_message *message);
 
-/* dhchap.c. Frees what an unfinished transaction holds. */
+/* dhchap.c. Frees what an unfinished transaction holds, and wipes a generated key. */
 void dhchap_end(struct dhchap *dhchap);
 
 #endif

@@ -14,6 +14,7 @@ static const uint8_t preferred_groups[] = {
 	DHCHAP_6144, DHCHAP_8192, DHCHAP_NO_GROUP,
 };
 
+/* TLS has no cipher suite for the first, so concatenation leaves it out. */
 static const uint8_t preferred_hashes[] = { DIGEST_SHA512, DIGEST_SHA384,
 					    DIGEST_SHA256 };
 
@@ -30,24 +31,45 @@ static int choose(const uint8_t *preferred, size_t count,
 
 static bool take_offer(struct dhchap *dhchap, const struct dhchap_offer *offer)
 {
+	size_t skipped = !!dhchap->concatenation;
 	int hash, group;
 
 	if (offer->hash_count > sizeof(offer->hashes) ||
 	    offer->group_count > sizeof(offer->groups))
 		return dhchap_fail(dhchap, DHCHAP_BAD_PAYLOAD, MALFORMED);
-	hash = choose(preferred_hashes, sizeof(preferred_hashes), offer->hashes,
+	hash = choose(preferred_hashes + skipped,
+		      sizeof(preferred_hashes) - skipped, offer->hashes,
 		      offer->hash_count);
 	group = choose(preferred_groups, sizeof(preferred_groups),
 		       offer->groups, offer->group_count);
 	if (hash < 0)
 		return dhchap_fail(dhchap, DHCHAP_HASH_UNUSABLE,
-				   "it offers no hash that we know");
+				   "it offers no hash that we can use");
 	if (group < 0)
 		return dhchap_fail(dhchap, DHCHAP_GROUP_UNUSABLE,
 				   "it offers no group that we know");
+	if (dhchap->concatenation && group == DHCHAP_NO_GROUP)
+		return dhchap_fail(
+			dhchap, DHCHAP_CONCATENATION_MISMATCH,
+			"it asks for a TLS key, but offers no group to keep that secret");
 	dhchap->hash = hash;
 	dhchap->group = group;
 	dhchap->next = DHCHAP_CHALLENGE;
+	return true;
+}
+
+static bool take_concatenation(struct dhchap *dhchap, uint8_t wanted)
+{
+	/* Otherwise a further transaction could have it admitted in clear. */
+	if (dhchap->concatenation == DHCHAP_NEW_TLS_KEY)
+		return dhchap_fail(
+			dhchap, DHCHAP_CONCATENATION_MISMATCH,
+			"it has generated a TLS key, and must now connect with that");
+	if (wanted && wanted != dhchap->possible)
+		return dhchap_fail(
+			dhchap, DHCHAP_CONCATENATION_MISMATCH,
+			"it asks for a kind of secure channel concatenation that this queue cannot have");
+	dhchap->concatenation = wanted;
 	return true;
 }
 
@@ -61,10 +83,8 @@ static bool take_negotiation(struct dhchap *dhchap,
 	    message->offer_count >
 		    (length - DHCHAP_SHORT_HEADER) / sizeof(*message->offers))
 		return dhchap_fail(dhchap, DHCHAP_BAD_PAYLOAD, MALFORMED);
-	if (message->concatenation)
-		return dhchap_fail(
-			dhchap, DHCHAP_CONCATENATION_MISMATCH,
-			"it asks for secure channel concatenation, which we lack; give it a psk");
+	if (!take_concatenation(dhchap, message->concatenation))
+		return false;
 	for (unsigned int i = 0; i < message->offer_count; i++) {
 		if (message->offers[i].protocol == DHCHAP_ID)
 			return take_offer(dhchap, &message->offers[i]);
@@ -105,6 +125,15 @@ static bool meet_challenge(struct dhchap *dhchap, const struct nvme_key *keys,
 			      challenge, sequence, dhchap->proof);
 }
 
+/* Concatenation needs a challenge, and only then may one have no sequence number. */
+static bool has_due_challenge(const struct dhchap *dhchap,
+			      const struct dhchap_message *reply)
+{
+	if (dhchap->concatenation)
+		return reply->mutual == 1;
+	return !reply->mutual || (reply->mutual == 1 && reply->sequence);
+}
+
 static void take_reply(struct dhchap *dhchap, const struct nvme_key *keys,
 		       const struct dhchap_message *message, size_t length)
 {
@@ -114,16 +143,18 @@ static void take_reply(struct dhchap *dhchap, const struct nvme_key *keys,
 
 	if (length < DHCHAP_HEADER + 2 * size + dh_size ||
 	    message->hash_size != size || message->dh_size != dh_size ||
-	    message->mutual > 1 || (message->mutual && !message->sequence)) {
+	    !has_due_challenge(dhchap, message)) {
 		dhchap_fail(dhchap, DHCHAP_BAD_PAYLOAD, MALFORMED);
 		return;
 	}
-	dhchap->mutual = message->mutual;
+	dhchap->mutual = message->mutual && message->sequence;
 	if (dhchap_agree(dhchap, message->values + 2 * size, session_key) &&
 	    check_response(dhchap, keys, session_key, message->values) &&
 	    (!dhchap->mutual ||
 	     meet_challenge(dhchap, keys, session_key, message->values + size,
-			    message->sequence)))
+			    message->sequence)) &&
+	    (!dhchap->concatenation ||
+	     dhchap_generate_key(dhchap, session_key, message->values + size)))
 		dhchap->next = DHCHAP_SUCCESS1;
 	explicit_bzero(session_key, sizeof(session_key));
 }

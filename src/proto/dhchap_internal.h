@@ -28,6 +28,8 @@ bool dhchap_make_dh_value(struct dhchap *dhchap, uint8_t *value);
 /* @session_key is the hash of the shared secret, and the caller wipes it. */
 bool dhchap_agree(struct dhchap *dhchap, const uint8_t *peer_value,
 		  uint8_t *session_key);
+bool dhchap_generate_key(struct dhchap *dhchap, const uint8_t *session_key,
+			 const uint8_t *hosts_challenge);
 /* The response of the end that has the key keys[@role]. */
 bool dhchap_respond(struct dhchap *dhchap, const struct nvme_key *keys,
 		    enum nvme_key_role role, const uint8_t *session_key,

@@ -59,8 +59,9 @@ bool psk_derive(struct tls_psk *psk, const struct nvme_key *key,
 
 	psk->hash = key->length == 32 ? DIGEST_SHA256 : DIGEST_SHA384;
 	memcpy(psk->secret, key->bytes, key->length);
-	snprintf(psk->identity, sizeof(psk->identity), "NVMe%dR%02d %s %s",
-		 version_of(form), psk->hash, names->host, names->subsystem);
+	snprintf(psk->identity, sizeof(psk->identity), "NVMe%d%c%02d %s %s",
+		 version_of(form), names->is_generated ? 'G' : 'R', psk->hash,
+		 names->host, names->subsystem);
 	/* A key that names no hash is the retained key already. */
 	if (key->hash && !derive_next(psk, form, "HostNQN", names->host))
 		return false;
@@ -83,7 +84,9 @@ static bool take_name(const char **text, char name[NVME_NQN_MAX + 1])
 
 bool psk_parse_identity(const char *identity, struct psk_names *names)
 {
-	if (strncmp(identity, "NVMe0R0", 7) && strncmp(identity, "NVMe1R0", 7))
+	names->is_generated = !strncmp(identity, "NVMe1G0", 7);
+	if (!names->is_generated && strncmp(identity, "NVMe0R0", 7) &&
+	    strncmp(identity, "NVMe1R0", 7))
 		return false;
 	if (strcspn(identity, " ") != strlen(IDENTITY_START) - 1 ||
 	    !strchr(identity, ' '))
@@ -96,7 +99,10 @@ bool psk_parse_identity(const char *identity, struct psk_names *names)
 bool psk_match(struct tls_psk *psk, const struct nvme_key *key,
 	       const struct psk_names *names, const struct tls_offer *offer)
 {
-	for (enum psk_form form = 0; form < PSK_FORMS; form++) {
+	enum psk_form last = names->is_generated ? PSK_VERSION_1 :
+						   PSK_FORMS - 1;
+
+	for (enum psk_form form = 0; form <= last; form++) {
 		if (offer->identity[VERSION_AT] == '0' + version_of(form) &&
 		    psk_derive(psk, key, names, form) &&
 		    tls_offer_fits(offer, psk))

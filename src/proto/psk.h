@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* From a configured key to the identity and the secret that TLS uses. */
+/* From a configured or generated key to the identity and the secret that TLS uses. */
 #ifndef PROTO_PSK_H
 #define PROTO_PSK_H
 
@@ -24,12 +24,13 @@ enum psk_form {
 /* A TLS key serves one host and one subsystem. */
 struct psk_names {
 	char host[NVME_NQN_MAX + 1], subsystem[NVME_NQN_MAX + 1];
+	bool is_generated; /* by DH-HMAC-CHAP; it then has only the first form */
 };
 
 /* Version 0 fails if the two names together are too long for it. */
 bool psk_derive(struct tls_psk *psk, const struct nvme_key *key,
 		const struct psk_names *names, enum psk_form form);
-/* Returns false if @identity is not that of a configured NVMe key. */
+/* Returns false if @identity is not that of an NVMe key. */
 bool psk_parse_identity(const char *identity, struct psk_names *names);
 /* Fills in @psk if the client has derived its offer from @key, in any form. */
 bool psk_match(struct tls_psk *psk, const struct nvme_key *key,

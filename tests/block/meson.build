@@ -14,6 +14,7 @@ executable('migration', 'migration.c', 'models/weak_disk.c',
 executable('engines', 'engines.c', 'models/iaa_model.c',
   'models/deflate_model.c', 'models/weak_disk.c', dependencies: everything)
 executable('stacks', 'stacks.c', dependencies: everything)
+executable('generated_keys', 'generated_keys.c', dependencies: everything)
 executable('limits', 'limits.c', dependencies: everything)
 executable('library_user', 'library_user.c', dependencies: everything)
 executable('replaced_user', 'replaced_user.c', dependencies: everything)

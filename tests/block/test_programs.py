@@ -13,7 +13,7 @@ from programs import sanitized
 
 CASES = [(program, case)
          for program in ("layers", "properties", "engines", "packed_faults",
-                         "stacks", "transactions")
+                         "stacks", "transactions", "generated_keys")
          for case in re.findall(
              r"CASE\((\w+)\)",
              Path(__file__).with_name(f"{program}.c").read_text())]
@@ -94,13 +94,16 @@ def key_seeds():
             return (secure.header(1, kind) + struct.pack(
                 "<BxBBHI", 32, first, group, len(value), 7)
                 + bytes(32 * count) + value)
-        yield b"\0" + messages(secure.negotiation(groups=[group]), b"",
-                               carrying(2, 1, 2), b"")
+        for how in 0, secure.NEW_TLS_KEY:
+            yield b"\0" + messages(
+                secure.negotiation(groups=[group], concatenation=how), b"",
+                carrying(2, 1, 2), b"")
         yield b"\1" + messages(carrying(1, 1, 1), carrying(3, 1, 1))
     for key in secure.key("seed", 64, 3), secure.psk("seed"):
         yield b"\2" + key.text.encode()
-    for version in 0, 1:
-        identity, _ = secure.tls_identity(secure.psk("seed"), version=version)
+    for version, kind in (0, "R"), (1, "R"), (1, "G"):
+        identity, _ = secure.tls_identity(secure.psk("seed"), version=version,
+                                          kind=kind)
         offer = framed(2, framed(2, identity.encode()) + bytes(4),
                        framed(1, bytes(32)))
         hello = (b"\3\3" + bytes(33) + framed(2, b"\x13\1") + b"\1\0"

@@ -106,6 +106,37 @@ def test_linux_with_both_discovers_and_reconnects(pair):
                 " cmp /run/data")
 
 
+@pytest.mark.parametrize("proof", ["", "-C $(cat /share/controller)"],
+                         ids=["host's key", "both keys"])
+def test_linux_generates_its_tls_key_and_reconnects(pair, proof):
+    def await_new_key():
+        pair.client.until(f"""
+            [[ $(cat {sysfs}/state) == live ]] && key=$(cat {sysfs}/tls_key) &&
+            [[ $key && $key != $(cat /run/key) ]]""".strip())
+        pair.client(f"cat {sysfs}/tls_key >/run/key; {VERIFY}")
+
+    sysfs = "/sys/class/nvme/nvme0"
+    pair.serve_volumes("file:/export/concat,size=16M", more=(
+        f"--state /export/concat-state --allow-host {HOST},"
+        "dhchap_key=/share/host,dhchap_ctrlr_key=/share/controller"))
+    assert is_refused(pair, "--concat -S $(cat /share/spare)")
+    pair.connect(f"--concat -S $(cat /share/host) {proof} --reconnect-delay=1"
+                 " --keep-alive-tmo=60")
+    pair.client(": >/run/key")
+    await_new_key()
+    pair.client("nvme reset /dev/nvme0")
+    await_new_key()
+    # This asks for another key over TLS, and fails if it gets none.
+    pair.client(f"echo 0 >{sysfs}/tls_configured_key")
+    await_new_key()
+    pair.stop("KILL")
+    pair.serve("--state /export/concat-state")
+    await_new_key()
+    disconnect(pair)
+    pair.stop()
+    pair.server("rm -r /export/concat /export/concat-state")
+
+
 def test_linux_sees_masked_namespaces_come_and_go(pair):
     pair.serve_volumes("mem:1M", "mem:2M", more=f"--allow-host {HOST},nsid=1")
     pair.connect()

@@ -37,7 +37,7 @@ static size_t next_message(struct iovec *input, struct dhchap_message *message)
 /* An empty message stands for an Authentication Receive. */
 static void to_controller(struct iovec input)
 {
-	struct dhchap dhchap = { HOST, SUBSYSTEM };
+	struct dhchap dhchap = { HOST, SUBSYSTEM, DHCHAP_NEW_TLS_KEY };
 	struct dhchap_message message;
 
 	while (input.iov_len >= 2) {
@@ -49,7 +49,8 @@ static void to_controller(struct iovec input)
 			CHECK(dhchap_controller_give(&dhchap, &message,
 						     sizeof(message)) <=
 			      sizeof(message));
-		CHECK(!dhchap.passed && dhchap.next != DHCHAP_SUCCESS1);
+		CHECK(!dhchap.passed && dhchap.next != DHCHAP_SUCCESS1 &&
+		      !dhchap.generated.length);
 	}
 	dhchap_end(&dhchap);
 }

@@ -21,6 +21,7 @@ MUST_AUTHENTICATE, AUTHENTICATION_REQUIRED = 1 << 17, 0x191
 (FAILED, PROTOCOL_UNUSABLE, CONCATENATION, HASH_UNUSABLE, GROUP_UNUSABLE,
  BAD_PAYLOAD, BAD_MESSAGE) = range(1, 8)
 TRANSACTION = 0x1234
+NEW_TLS_KEY, REPLACE_TLS_KEY = 2, 3
 
 
 @dataclass
@@ -94,6 +95,7 @@ class Transaction:
 
     def begin(self, **offer):
         self.send(negotiation(**offer))
+        self.concatenation = offer.get("concatenation", 0)
         message = self.receive()
         assert message[:2] == b"\1\1"
         self.size, self.hash, self.group, dh_size, self.sequence = (
@@ -117,27 +119,37 @@ class Transaction:
             challenge = hmac.digest(hashlib.new(name, self.shared).digest(),
                                     challenge, name)
         return hmac.digest(
-            secret, challenge + struct.pack("<IHx", sequence, TRANSACTION)
+            secret, challenge
+            + struct.pack("<IHB", sequence, TRANSACTION, self.concatenation)
             + f"{role}{own}\0{other}".encode(), name)
 
-    def reply(self, key, challenge=b""):
+    def reply(self, key, challenge=b"", sequence=77):
         return (header(1, 2)
                 + struct.pack("<BxBxHI", self.size, bool(challenge),
-                              len(self.dh_value), 77)
+                              len(self.dh_value), sequence)
                 + self.response(key, self.challenge, self.sequence,
                                 "HostHost", self.host, self.nqn)
                 + (challenge or bytes(self.size)) + self.dh_value)
 
     def finish(self, key, controller_key=None):
-        challenge = os.urandom(self.size) if controller_key else b""
-        self.send(self.reply(key, challenge))
+        """Returns the TLS key that concatenation has generated, if any."""
+        mutual = bool(controller_key)
+        challenge = os.urandom(self.size * (mutual or self.concatenation > 0))
+        self.send(self.reply(key, challenge,
+                             0 if self.concatenation and not mutual else 77))
         success = self.receive()
-        assert success[:2] == b"\1\3" and success[8] == bool(challenge)
-        if challenge:
+        assert success[:2] == b"\1\3" and success[8] == mutual
+        if mutual:
             assert success[16:16 + self.size] == self.response(
                 controller_key, challenge, 77, "Controller", self.nqn,
                 self.host)
             self.send(header(1, 4) + bytes(10))
+        return self.generated(challenge) if self.concatenation else None
+
+    def generated(self, challenge):
+        name = HASHES[self.hash]
+        return hmac.digest(hashlib.new(name, self.shared).digest(),
+                           self.challenge + challenge, name)
 
 
 def challenged(port, qid=0, source=None, **names):
@@ -155,25 +167,32 @@ def enable(admin):
         pass
 
 
+def hash_for(secret):
+    return {32: 1, 48: 2}[len(secret)]
+
+
 def derive(secret, label, context, old_labels):
     label, context = f"tls13 {label}".encode(), context.encode()
-    info = (b"\x20\0" + label + context if old_labels else
-            b"\0\x20" + bytes([len(label)]) + label + bytes([len(context)])
+    name, size = HASHES[hash_for(secret)], len(secret)
+    info = (bytes([size, 0]) + label + context if old_labels else
+            bytes([0, size, len(label)]) + label + bytes([len(context)])
             + context)
-    return hmac.digest(hmac.digest(bytes(32), secret, "sha256"), info + b"\1",
-                       "sha256")
+    return hmac.digest(hmac.digest(bytes(size), secret, name), info + b"\1",
+                       name)
 
 
-def tls_identity(key, host=HOST, nqn=NQN, version=1, old_labels=False):
-    """The identity and the secret, for a key of 32 bytes."""
+def tls_identity(key, host=HOST, nqn=NQN, version=1, old_labels=False,
+                 kind="R"):
+    """The identity and the secret. A generated key is of the kind G."""
     retained = (derive(key.secret, "HostNQN", host, old_labels) if key.hash
                 else key.secret)
-    context = identity = f"NVMe{version}R01 {host} {nqn}"
+    hash = hash_for(retained)
+    context = identity = f"NVMe{version}{kind}{hash:02} {host} {nqn}"
     if version:
         digest = base64.b64encode(hmac.digest(
             retained, f"{host} {nqn} NVMe-over-Fabrics".encode(),
-            "sha256")).decode()
-        identity, context = f"{identity} {digest}", f"01 {digest}"
+            HASHES[hash])).decode()
+        identity, context = f"{identity} {digest}", f"{hash:02} {digest}"
     return identity, derive(retained, "nvme-tls-psk", context, old_labels)
 
 
