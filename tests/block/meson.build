@@ -7,8 +7,10 @@ executable('properties', 'properties.c', '../../src/cli/histogram.c',
   dependencies: everything)
 executable('crashes', 'crashes.c', 'models/weak_disk.c',
   dependencies: everything)
-executable('packed_faults', 'packed_faults.c', 'models/weak_disk.c',
-  dependencies: everything)
+foreach name : ['damage', 'recovery', 'sharing', 'space']
+  executable('packed_' + name, 'packed_' + name + '.c', 'models/weak_disk.c',
+    dependencies: everything)
+endforeach
 executable('migration', 'migration.c', 'models/weak_disk.c',
   dependencies: everything)
 executable('engines', 'engines.c', 'models/iaa_model.c',

@@ -12,7 +12,8 @@ from peers.nvme import blocks, command, greeting, pdu, transfer
 from programs import sanitized
 
 CASES = [(program, case)
-         for program in ("layers", "properties", "engines", "packed_faults",
+         for program in ("layers", "properties", "engines", "packed_damage",
+                         "packed_recovery", "packed_sharing", "packed_space",
                          "stacks", "transactions", "generated_keys")
          for case in re.findall(
              r"CASE\((\w+)\)",

@@ -16,7 +16,8 @@ LIBRARIES = ["libc6-dev", "libfabric-dev", "libibverbs-dev", "libisal-dev",
              "libjson-c-dev", "libnghttp2-dev", "libprotobuf-c-dev",
              "librbd-dev", "librdmacm-dev", "libssl-dev", "liburing-dev",
              "uuid-dev"]
-PROGRAMS = ["layers", "properties", "engines", "limits", "packed_faults"]
+PROGRAMS = ["layers", "properties", "engines", "limits", "packed_damage",
+            "packed_recovery", "packed_sharing", "packed_space"]
 CASES = [(program, case) for program in PROGRAMS for case in re.findall(
     r"CASE\((\w+)\)", (REPO / f"tests/block/{program}.c").read_text())]
 
