@@ -4,6 +4,7 @@
  * do. Each line of input gets one of output, which begins with an errno:
  *
  *   w MEMBER BLOCK LETTER, r MEMBER BLOCK, f MEMBER   and then the letter that was read
+ *   z MEMBER   zeroes so much that the team sends a flush of its own
  *   l   starts or goes on with a verified load, until every member has done some more
  *   q   ends that load
  *   s   and then the size that the latest connection found
@@ -19,6 +20,7 @@
 #define SLOTS 4
 #define LENGTH 16384
 #define ROUNDS 20
+#define ZEROED (512ull * MIB)
 
 /* Each slot of the load writes a block of its own, maybe flushes, and reads it. */
 struct slot {
@@ -67,6 +69,7 @@ static void obey(struct member *member, char *line)
 	struct session_request request = {
 		*line == 'w' ? SESSION_WRITE :
 		*line == 'r' ? SESSION_READ :
+		*line == 'z' ? SESSION_ZERO :
 			       SESSION_FLUSH,
 		.data = member->buffers[SLOTS],
 		.done = print_result,
@@ -74,7 +77,9 @@ static void obey(struct member *member, char *line)
 	};
 	char *end = line;
 
-	if (*line != 'f') {
+	if (*line == 'z') {
+		request.offset = request.length = ZEROED;
+	} else if (*line != 'f') {
 		request.offset = strtoul(line + 3, &end, 10) * LENGTH;
 		request.length = LENGTH;
 	}
