@@ -8,9 +8,10 @@ from peers import nvme, secure
 from peers.nvme import HOST, NQN
 from peers.secure import (NEW_TLS_KEY, REPLACE_TLS_KEY, Key, Transaction,
                           challenged, negotiation)
-from programs import until
+from programs import released, until
 from test_authentication import (BOTH, KEY, OTHER, OURS, WRONG, is_shut_out,
                                  key_files, log_in, reason_for)
+from test_secrets import mappings_with
 from test_tls import BAD_HOST, PSK, tunnel
 
 __all__ = ["key_files", "tunnel"]
@@ -166,3 +167,15 @@ def test_a_key_goes_with_what_it_came_from(keyed, over_tls, tmp_path, change):
         admin.identify(1)
     else:
         assert admin.closed()
+
+
+@pytest.mark.long
+def test_a_key_is_in_locked_memory_and_then_nowhere(serve, tunnel):
+    target = serve("mem:1M", build=released,
+                   more=["--buffers=1M", f"--allow-host={HOST},{BOTH}"])
+    secret = generate(target)
+    admit(tunnel(target.port, key=Key(secret, 0), kind="G"))
+    found = mappings_with(target, [secret])
+    assert found and all("lo" in flags for flags in found)
+    target.rpc("nvmf_subsystem_remove_host", nqn=NQN, host=HOST)
+    assert not mappings_with(target, [secret])
