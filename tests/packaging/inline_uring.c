@@ -19,9 +19,12 @@ struct indices {
 int io_uring_queue_init(unsigned int entries, struct io_uring *ring,
 			unsigned int flags)
 {
+	/* These only say when completions are posted, and ours are at once. */
+	unsigned int known = IORING_SETUP_COOP_TASKRUN |
+			     IORING_SETUP_TASKRUN_FLAG;
 	struct indices *indices;
 
-	if (flags || entries & (entries - 1))
+	if (flags & ~known || entries & (entries - 1))
 		return -EINVAL;
 	indices = calloc(1, sizeof(*indices));
 	*ring = (struct io_uring){
