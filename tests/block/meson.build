@@ -26,6 +26,7 @@ executable('ring_user', 'ring_user.c', dependencies: everything)
 executable('ring_crowd', 'ring_crowd.c', dependencies: everything)
 executable('ring_forger', 'ring_forger.c', dependencies: everything)
 shared_module('crash_points', 'models/crash_points.c')
+shared_module('vanishing_data', 'models/vanishing_data.c')
 shared_module('strict_fabric', 'models/strict_fabric.c',
   include_directories: includes,
   dependencies: libfabric.partial_dependency(compile_args: true),

@@ -114,6 +114,17 @@ def extents(path):
     return found
 
 
+def test_an_upload_goes_on_when_data_turns_into_a_hole(serve, tmp_path):
+    image = sparse_file(tmp_path / "image", MIB,
+                        {0: b"a" * 8192, MIB // 2: b"b" * 8192})
+    target = serve("mem:1M")
+    queue = target.controller().io()
+    queue.write(0, OLD[:MIB])
+    slingstone("copy", image, target.uri, env=os.environ | {
+        "LD_PRELOAD": sanitized() / "tests/block/libvanishing_data.so"})
+    assert queue.read(0, 2048) == image.read_bytes()
+
+
 def statistics(target):
     return target.rpc("bdev_get_iostat")["bdevs"][-1]
 

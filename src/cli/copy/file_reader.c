@@ -36,7 +36,8 @@ static uint64_t find_hole(struct file_reader *reader, size_t unit)
 				    unit);
 	/* The rest is read, as it is in a file that has no true size. */
 	reader->has_holes_ahead = end > 0 && (uint64_t)end < reader->size;
-	reader->data_end = end;
+	/* The data may have become a hole between the two calls. Some is read anyway. */
+	reader->data_end = MAX(end, data + 1);
 	if (lseek(reader->fd, reader->position + hole, SEEK_SET) < 0)
 		fail_errno(reader->error, "cannot seek in %s", reader->path);
 	return hole;
