@@ -38,7 +38,7 @@ struct state {
 	/* What the file held when we last read or wrote it, and its status then. */
 	struct json_object *known;
 	struct stat known_status;
-	bool behind; /* the start could not be saved, for lack of room */
+	bool behind; /* it must be written as soon as it can be, even with no change */
 	struct state_journal journal;
 	uint64_t fold_at;
 };
@@ -177,12 +177,15 @@ static int write_state(struct control *control, bool is_last,
 	size_t postponed = 0;
 	int result;
 
-	if (is_edited_since(state))
+	if (is_edited_since(state)) {
+		/* If the file is now removed, nothing else would write it again. */
+		state->behind = true;
 		return fail(
 			error, EBUSY,
 			"%s/" FILE_NAME
 			" has been edited while the target runs; restart the target to use the edit, or remove the file to drop it",
 			state->directory);
+	}
 	document = record(control, &postponed);
 	/* A journal is only for changes after the first, and so never alters that flag. */
 	if (!is_last && state->changed)
@@ -295,7 +298,8 @@ void state_finish(struct control *control)
 	struct state *state = control->state;
 	struct error error;
 
-	if (state && *text_of(state->known, JOURNAL_MEMBER) &&
+	if (state &&
+	    (state->behind || *text_of(state->known, JOURNAL_MEMBER)) &&
 	    write_state(control, true, &error))
 		log_line("%s", error.text);
 }
@@ -447,6 +451,10 @@ static int read_whole(struct state *state, struct json_file *file,
 	int result = read_file(state, file, error);
 	struct json_object *merged;
 
+	if (!result && !faccessat(state->fd, JOURNAL_NAME, F_OK, 0))
+		log_line(
+			"%s: dropping the journal, since there is no " FILE_NAME,
+			state->directory);
 	if (result <= 0 || json_object_get_int(json_object_object_get(
 				   file->document, "version")) > FORMAT_VERSION)
 		return result;

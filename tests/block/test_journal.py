@@ -252,6 +252,24 @@ def test_neither_an_edit_nor_a_change_is_dropped(start, tmp_path):
     assert names(start(*STATE)) == ["edited", "two", "three", "four", "five"]
 
 
+@pytest.mark.parametrize("ballast", [[], BALLAST], ids=["small", "large"])
+@pytest.mark.parametrize("killed", [False, True])
+def test_dropping_an_edit_drops_nothing_else(start, tmp_path, ballast, killed):
+    lay_out(tmp_path, ballast)
+    target, path = start(*STATE), tmp_path / "state/config.json"
+    add(target, "one")
+    path.write_text("{}")
+    with pytest.raises(RpcError, match="remove the file to drop it"):
+        add(target, "two")
+    path.unlink()
+    if killed:
+        until(path.exists)
+        target.kill()
+    else:
+        target.stop()
+    assert names(start(*STATE)) == ["one"]
+
+
 def test_a_start_that_fails_leaves_everything_in_the_file(start, tmp_path):
     lay_out(tmp_path)
     (tmp_path / "secret").write_text(SECRET)
