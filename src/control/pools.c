@@ -201,11 +201,28 @@ struct volume *control_get_member(struct control *control, const char *name,
 	return NULL;
 }
 
+/* Saved state can name a deleted volume, which shows only once its pool has loaded. */
+static void close_deleted_members(struct control *control)
+{
+	struct volume *volume, *next;
+
+	TAILQ_FOREACH_SAFE(volume, &control->volumes, link, next) {
+		if (volume->config.kind == &lvol_kind &&
+		    packed_is_loaded(volume->pool) &&
+		    !control_is_removed(control, volume) && !volume->claims &&
+		    !volume_has_limits(&volume->config.limits) &&
+		    !packed_find_member(volume->pool, volume->uuid,
+					&(struct packed_member){}))
+			close_member(control, volume);
+	}
+}
+
 void control_open_members(struct control *control)
 {
 	struct packed_member member;
 	struct volume *pool;
 
+	close_deleted_members(control);
 	TAILQ_FOREACH(pool, &control->pools, pool_link) {
 		for (unsigned int position = 0;
 		     packed_next_member(pool, &position, &member);)

@@ -272,6 +272,28 @@ def test_a_pool_on_an_encrypted_remote_volume_waits_for_both(node):
     assert queue.read(0, 16, nsid=2) == secret + bytes(4096)
 
 
+def test_a_deleted_volume_is_not_listed_once_its_pool_has_loaded(node):
+    front = node("front", *offer(NQN), *STATE)
+    with (front.folder / "pool").open("wb") as file:
+        file.truncate(1 << 30)
+    base = front.rpc("bdev_uring_create", filename="pool")
+    safe = front.rpc("bdev_crypto_create", base_bdev_name=base, **KEY)
+    make_pool(front, safe)
+    deleted, kept = add(front, "deleted"), add(front, "kept")
+    export(front, deleted)
+    front.rpc("nvmf_subsystem_remove_ns", nqn=NQN, nsid=1)
+    front.rpc("bdev_lvol_delete", name=deleted)
+    front.stop()
+    front = node("front", *STATE)
+    front.rpc("bdev_crypto_set_key", name=safe, **KEY)
+
+    def listed():
+        return {each["name"] for each in front.rpc("bdev_get_bdevs")}
+
+    until(lambda: kept in listed())
+    assert deleted not in listed()
+
+
 def test_a_pool_in_memory_comes_back_with_new_empty_volumes(node):
     front = node("front", *offer(NQN), *STATE)
     make_pool(front, front.rpc("bdev_malloc_create", num_blocks=16384))
