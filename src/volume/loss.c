@@ -70,6 +70,38 @@ void loss_forget(const uuid_t key)
 	close(note.folder);
 }
 
+static void *write_note(void *key)
+{
+	loss_record(key, 0);
+	return NULL;
+}
+
+/* The note's folder may be on the failing disk, so the caller must not wait for it. */
+void loss_report(struct loss *loss, const uuid_t key,
+		 const struct volume_io *io)
+{
+	if (volume_io_reaches_host(io)) {
+		loss->reported = true;
+		return;
+	}
+	if (loss->has_writer || io->volume->inherited_loss)
+		return;
+	uuid_copy(loss->key, key);
+	loss->has_writer =
+		!pthread_create(&loss->writer, NULL, write_note, loss->key);
+}
+
+void loss_settle(struct loss *loss, const uuid_t key,
+		 const struct volume *volume, bool has_lost)
+{
+	if (loss->has_writer)
+		pthread_join(loss->writer, NULL);
+	if (loss->reported || (loss->has_writer && volume->loss_noted_above))
+		loss_forget(key);
+	else if (has_lost && !volume->loss_noted_above)
+		loss_record(key, 0);
+}
+
 void loss_log(const char *label)
 {
 	log_line(

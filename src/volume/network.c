@@ -198,7 +198,8 @@ void network_finish(struct network_volume *network, struct volume_io *io,
 
 static int last_flush(struct volume *volume, struct error *error)
 {
-	struct volume_io io = { VOLUME_FLUSH, .loop = loop_create(error) };
+	struct volume_io io = { VOLUME_FLUSH, .is_internal = true,
+				.loop = loop_create(error) };
 	int result;
 
 	if (!io.loop)

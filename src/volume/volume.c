@@ -319,6 +319,7 @@ int volume_close(struct volume *volume, struct error *error)
 	int result;
 
 	memcpy(bases, volume->config.bases, sizeof(bases));
+	free(volume->kept.reservations);
 	result = volume->ops->close(volume, error);
 	gate_destroy(gate);
 	free(meters);

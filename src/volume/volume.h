@@ -65,6 +65,7 @@ struct volume_io {
 	 * -ECANCELED.
 	 */
 	const atomic_bool *abandoned;
+	bool is_internal; /* the target's own, so no host sees its result */
 	struct loop *loop;
 	/* This runs on that loop with 0 or -errno, maybe before submitting returns. */
 	void (*done)(struct volume_io *io, int result);
@@ -101,6 +102,11 @@ static inline bool volume_io_changes(const struct volume_io *io)
 static inline bool volume_io_is_abandoned(const struct volume_io *io)
 {
 	return io->abandoned && *io->abandoned;
+}
+
+static inline bool volume_io_reaches_host(const struct volume_io *io)
+{
+	return !io->is_internal && !volume_io_is_abandoned(io);
 }
 
 /* How full a volume is. What a kind cannot tell stays zero. */
@@ -186,6 +192,14 @@ struct volume {
 	TAILQ_ENTRY(volume) link, pool_link;
 	struct lookup_entry lookup_entries[6];
 	bool has_had_members;
+	/*
+	 * What its last namespace has left for the next one with that UUID. It is
+	 * covered by the claim, and is freed with the volume.
+	 */
+	struct {
+		uuid_t uuid;
+		void *reservations;
+	} kept;
 };
 
 /* The layers of a volume on the command line, from the bottom up. */

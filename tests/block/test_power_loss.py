@@ -1,13 +1,15 @@
 """A remote volume whose back end comes back with less than it acknowledged."""
 
+import threading
+
 import pytest
 
 from peers import nvme
 from chains import (BACK, READ_ERROR, STATE, WRITE_FAULT, contents, exercise,
                     node, offer)
 from peers.nvme import NQN, blocks
-from programs import until
-from test_remote import SIZE, Relay, back, chain, relay
+from programs import Target, until
+from test_remote import SIZE, Relay, back, chain, relay, uri
 
 __all__ = ["back", "node", "relay"]
 
@@ -61,6 +63,45 @@ def test_a_loss_that_only_the_last_flush_met_fails_the_next_one(node, back):
     assert front.controller().io().call(nvme.FLUSH, 1).status == WRITE_FAULT
     front.stop()
     node("front", *STATE).controller().io().ok(nvme.FLUSH, 1)
+
+
+# After a stop, a packed volume checks its journal, and here finds it whole.
+@pytest.mark.parametrize("layer, end", [
+    ("%s", None), ("%s", stop_with_loss), ("packed:%s,size=1M", None),
+    *(pytest.param(layer, Target.kill, marks=pytest.mark.long)
+      for layer in ("%s", "packed:%s,size=1M"))])
+def test_a_failed_flush_that_no_host_saw_is_not_forgotten(node, back, relay,
+                                                          layer, end):
+    """The back end fails one flush and no more, as Linux's target does."""
+    flushes = []
+
+    def fail_once(data):
+        if data[:4] == b"\4\0\x48\0" and not data[8] and not flushes:
+            flushes.append(data)
+            gone.wait(nvme.PATIENCE)
+            return data[:8] + b"\x7c" + data[9:]  # no such command
+        return data
+
+    front = node("front", *STATE, *offer(NQN, layer % uri(relay.port)))
+    queue, gone = front.controller().io(), threading.Event()
+    queue.read(0, 1)
+    relay.edit = fail_once
+    queue.write(0, b"a" * 512)
+    queue.start(nvme.FLUSH, 1)
+    until(lambda: flushes)
+    queue.hang_up()
+    gone.set()
+    until(lambda: list((front.folder / "state").glob("lost-*")))
+    if end:
+        end(front)
+        front = node("front", *STATE)
+    queue = front.controller().io()
+    queue.call(nvme.WRITE, 1, blocks(1, 1), b"b" * 512)
+    assert queue.call(nvme.FLUSH, 1).status == WRITE_FAULT
+    stop_with_loss(front)
+    front = node("front", *STATE)
+    front.controller().io().ok(nvme.FLUSH, 1)
+    front.stop()
 
 
 def test_a_packed_volume_takes_over_the_loss_of_its_base(node, back):

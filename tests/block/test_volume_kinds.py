@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from chains import WRITE_FAULT
-from file_systems import fill, mounted
+from chains import STATE, WRITE_FAULT
+from file_systems import fill, frozen, mounted
 from loop_devices import loop_device, losetup
 from peers.nvme import FLUSH, PATIENCE, READ, WRITE, WRITE_ZEROES, blocks
-from programs import Target
+from programs import Target, until
 
 __all__ = ["loop_device"]
 
@@ -73,3 +73,25 @@ def test_a_write_that_a_target_lost_fails_the_next_targets_flush(
         assert queue.call(FLUSH, 1).status == WRITE_FAULT
         stop_with_loss(target)
         serve(volume).controller().io().ok(FLUSH, 1)
+
+
+@pytest.mark.parametrize("end", [Target.kill, stop_with_loss])
+def test_a_flush_that_failed_after_its_host_had_gone(serve, tmp_path,
+                                                     loop_device, end):
+    with mounted(tmp_path / "small", "4M") as folder:
+        volume = f"file:{loop_device('small/disk')},direct=no"
+        fill(folder / "ballast")
+        target = serve(volume, more=STATE)
+        queue = target.controller().io()
+        with frozen(folder):
+            queue.write(0, b"w" * 65536)
+            queue.start(FLUSH, 1)
+            assert queue.call(0x7c, 1).status  # refused, and after the flush
+            queue.hang_up()
+        until(lambda: list(tmp_path.glob("state/lost-*")))
+        end(target)
+        (folder / "ballast").unlink()
+        target = serve(volume, more=STATE)
+        assert target.controller().io().call(FLUSH, 1).status == WRITE_FAULT
+        stop_with_loss(target)
+        assert not list(tmp_path.glob("state/lost-*"))

@@ -5,6 +5,7 @@
 #include "base/worker.h"
 #include "volume/file/file.h"
 #include "volume/io_workers.h"
+#include "volume/loss.h"
 
 struct file_volume {
 	struct volume volume;
@@ -21,7 +22,8 @@ struct file_volume {
 
 	pthread_mutex_t sync_lock; /* for the rest */
 	STAILQ_HEAD(, volume_io) syncing, awaiting_sync;
-	bool lost_writes, loss_reported;
+	bool lost_writes;
+	struct loss loss;
 };
 
 static inline struct file_volume *to_file(struct volume *volume)

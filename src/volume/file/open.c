@@ -118,11 +118,8 @@ static int file_close(struct volume *volume, struct error *error)
 	else if (file->lost_writes)
 		result = fail(error, EIO, "%s lost writes earlier",
 			      volume->config.path);
-	if (file->loss_reported)
-		loss_forget(volume->origin.storage);
-	else if (result && !volume->loss_noted_above &&
-		 (file->unflushed || file->lost_writes))
-		loss_record(volume->origin.storage, 0);
+	loss_settle(&file->loss, volume->origin.storage, volume,
+		    result && (file->unflushed || file->lost_writes));
 	free_file(file);
 	return result;
 }

@@ -48,10 +48,12 @@ static void synced(struct ring_op *op, int result)
 			"%s: cached writes may be lost; flushes fail until the volume is opened again",
 			file->volume.config.path);
 	}
-	file->loss_reported = file->lost_writes;
 	/* The leader ends on this thread, so the volume outlives the unlock. */
 	while ((io = STAILQ_FIRST(&file->syncing))) {
 		STAILQ_REMOVE_HEAD(&file->syncing, link);
+		if (file->lost_writes)
+			loss_report(&file->loss, file->volume.origin.storage,
+				    io);
 		file_finish_later(io, result ?: file->lost_writes ? -EIO : 0);
 	}
 	start_next_locked(file);

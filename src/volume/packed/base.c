@@ -7,8 +7,10 @@
 int base_run(struct packed *packed, enum volume_action action, uint64_t offset,
 	     uint64_t length, void *data)
 {
-	struct volume_io io = { action, .offset = offset, .length = length,
-				.data = data, .loop = packed->loop };
+	struct volume_io io = {
+		action,	      .offset = offset,	   .length = length,
+		.data = data, .is_internal = true, .loop = packed->loop
+	};
 	int result = action == VOLUME_READ ? 0 : lease_confirm(&packed->lease);
 
 	result = result ?: volume_run(packed->base, &io);

@@ -152,7 +152,7 @@ static void answer_all(struct packed *packed, struct io_list *list, int result)
 						 NULL;
 
 		STAILQ_REMOVE_HEAD(list, link);
-		if (member)
+		if (member && volume_io_reaches_host(io))
 			member->loss_reported = true;
 		volume_finish_later(io, result);
 	}

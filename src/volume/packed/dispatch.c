@@ -154,7 +154,7 @@ static bool await_commit_locked(struct packed *packed, struct volume_io *io)
 	io->result = packed->failed;
 	if (!io->result && member && member->lost_writes)
 		io->result = -EIO;
-	if (io->result && member)
+	if (io->result && member && volume_io_reaches_host(io))
 		member->loss_reported = true;
 	if (io->result ||
 	    (packed->journal.next == packed->super.first_uncommitted &&

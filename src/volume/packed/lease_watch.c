@@ -27,6 +27,7 @@ static int run_on_base(struct lease *lease, enum volume_action action,
 {
 	struct volume_io io = { action,
 				.durable = action == VOLUME_WRITE,
+				.is_internal = true,
 				.offset = offset,
 				.length = BLOCK,
 				.data = lease->block,

@@ -208,7 +208,8 @@ static void note_damage(const char *member, uint64_t offset, uint64_t length,
  */
 static int rewrite_maps(struct packed *packed, struct error *error)
 {
-	struct volume_io flush = { VOLUME_FLUSH, .loop = loop_create(error) };
+	struct volume_io flush = { VOLUME_FLUSH, .is_internal = true,
+				   .loop = loop_create(error) };
 	int result;
 
 	if (!flush.loop)

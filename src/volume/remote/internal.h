@@ -3,12 +3,13 @@
 #define VOLUME_REMOTE_INTERNAL_H
 
 #include "host/session.h"
+#include "volume/loss.h"
 #include "volume/network.h"
 #include "volume/remote/remote.h"
 
 /*
- * The volume's thread owns the session and the complaint until it ends. Other
- * threads may only lift the session's fence.
+ * The volume's thread owns the session, the complaint and what concerns a loss,
+ * until it ends. Other threads may only lift the session's fence.
  */
 struct remote {
 	struct network_volume network;
@@ -16,7 +17,8 @@ struct remote {
 	char name[VOLUME_NAME_MAX + 1];
 	char complaint[sizeof(((struct error *)NULL)->text)]; /* last logged */
 	uuid_t notes_key;
-	atomic_bool loss_reported;
+	struct loss loss;
+	bool fails_flushes; /* since a host has missed the failure of one */
 	atomic_uint current_path;
 	/* The control thread leaves new paths here, under the network's lock. */
 	struct host_path new_paths;
@@ -28,11 +30,11 @@ static inline struct remote *to_remote(const struct volume *volume)
 	return container_of(volume, struct remote, network.volume);
 }
 
-/* A flush that the back end never saw leaves the writes for a later one. */
+/* A flush that the back end never ran leaves the writes for a later one. */
 static inline bool remote_means_loss(int flush_result)
 {
 	return flush_result && flush_result != -ETIMEDOUT &&
-	       flush_result != -ECANCELED;
+	       flush_result != -ECANCELED && flush_result != -EBADE;
 }
 
 /* open.c */

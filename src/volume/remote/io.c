@@ -11,15 +11,26 @@
 #define DEPTH 128
 #define SILENCE_MS 6000
 
+/* A back end may report a loss only once, and a host that has gone will ask again. */
+static int judge_flush(struct remote *remote, const struct volume_io *io,
+		       int result)
+{
+	if (!result && (io->volume->inherited_loss || remote->fails_flushes))
+		result = -EIO;
+	if (remote_means_loss(result)) {
+		remote->fails_flushes |= volume_io_is_abandoned(io);
+		loss_report(&remote->loss, remote->notes_key, io);
+	}
+	return result;
+}
+
 static void answered(void *context, int result)
 {
 	struct volume_io *io = context;
 	struct remote *remote = to_remote(io->volume);
 
-	if (io->action == VOLUME_FLUSH && !result && io->volume->inherited_loss)
-		result = -EIO;
-	if (io->action == VOLUME_FLUSH && remote_means_loss(result))
-		remote->loss_reported = true;
+	if (io->action == VOLUME_FLUSH)
+		result = judge_flush(remote, io, result);
 	network_finish(&remote->network, io, result);
 }
 

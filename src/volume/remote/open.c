@@ -61,14 +61,10 @@ static void remote_free(struct remote *remote)
 static int remote_close(struct volume *volume, struct error *error)
 {
 	struct remote *remote = to_remote(volume);
-	/* No host hears the result of the flush that stopping makes. */
-	bool reported = remote->loss_reported;
 	int result = network_stop(&remote->network, error);
 
-	if (reported)
-		loss_forget(remote->notes_key);
-	else if (remote_means_loss(result) && !volume->loss_noted_above)
-		loss_record(remote->notes_key, 0);
+	loss_settle(&remote->loss, remote->notes_key, volume,
+		    remote_means_loss(result) || remote->fails_flushes);
 	remote_free(remote);
 	return result;
 }

@@ -133,6 +133,11 @@ class Wire:
         except ConnectionResetError:
             return True
 
+    def hang_up(self):
+        """Returns once the other end has noticed."""
+        self.socket.shutdown(socket.SHUT_WR)
+        assert self.closed()
+
 
 class Queue(Wire):
     def __init__(self, port, greet=True, address="127.0.0.1", source=None,
