@@ -91,6 +91,19 @@ static void restore_defaults(struct nvme_controller *controller)
 }
 
 /* NULL if the subsystem has no ID left, or we have no memory. */
+static void note_host_locked(const struct nvme_controller *controller)
+{
+	struct nvme_subsystem *subsystem = controller->subsystem;
+	const struct nvme_controller *first =
+		TAILQ_FIRST(&subsystem->controllers);
+
+	if (!first)
+		subsystem->has_several_hosts = false;
+	else if (strcmp(first->host_nqn, controller->host_nqn) ||
+		 uuid_compare(first->registrant, controller->registrant))
+		subsystem->has_several_hosts = true;
+}
+
 struct nvme_controller *
 nvme_controller_create_locked(struct nvme_subsystem *subsystem,
 			      struct nvme_queue *admin,
@@ -124,6 +137,7 @@ nvme_controller_create_locked(struct nvme_subsystem *subsystem,
 	TAILQ_INIT(&controller->event_requests);
 	nvme_bars_update_all_locked(controller);
 	restore_defaults(controller);
+	note_host_locked(controller);
 	TAILQ_INSERT_TAIL(&subsystem->controllers, controller, link);
 	nvme_unmask_for_locked(controller);
 	subsystem->references++;

@@ -129,6 +129,11 @@ struct nvme_controller {
 	/* Which masked namespaces its host sees; see masking.c. */
 	atomic_bool unmasked[NVME_MAX_NAMESPACES + 1];
 	_Atomic uint8_t bars[NVME_MAX_NAMESPACES + 1]; /* see bars.c */
+	/*
+	 * Each Preempt and Abort of its host takes the next number, which the
+	 * namespace's entry keeps. Commands that arrived before it are aborted.
+	 */
+	_Atomic uint32_t aborts, last_abort[NVME_MAX_NAMESPACES + 1];
 
 	TAILQ_ENTRY(nvme_controller) link;
 	TAILQ_HEAD(, nvme_queue) queues;
@@ -462,12 +467,25 @@ void nvme_bars_update_all_locked(struct nvme_controller *controller);
 enum nvme_status nvme_bars_status(const struct nvme_command *command,
 				  uint8_t bars);
 
-/* For an I/O command whose namespace has been found. */
-static inline enum nvme_status nvme_barred(const struct nvme_request *request)
+/*
+ * For an I/O command whose namespace has been found. A command may wait for its
+ * data or its turn for any length of time, so this is asked before each step.
+ */
+static inline enum nvme_status nvme_barred(const struct nvme_request *request,
+					   const struct nvme_namespace *ns)
 {
-	uint8_t bars = request->queue->controller->bars[request->command.nsid];
+	const struct nvme_controller *controller = request->queue->controller;
+	uint32_t id = request->command.nsid;
+	uint8_t bars = controller->bars[id];
+	enum nvme_status status =
+		bars ? nvme_bars_status(&request->command, bars) : NVME_SUCCESS;
 
-	return bars ? nvme_bars_status(&request->command, bars) : NVME_SUCCESS;
+	if (!nvme_controller_sees(controller, ns))
+		return NVME_INVALID_NAMESPACE;
+	if (!status && request->aborts != controller->aborts &&
+	    request->aborts < controller->last_abort[id])
+		return NVME_ABORTED_BY_PREEMPT;
+	return status;
 }
 
 /* ana.c */
@@ -480,7 +498,11 @@ uint64_t nvme_ana_log_locked(struct nvme_request *request);
 /* reservation/. Closing also undoes an opening that has failed. */
 int nvme_reservations_open(struct nvme_subsystem *subsystem,
 			   struct nvme_namespace *ns, struct error *error);
+/* For a namespace that has been removed, while it still has its claim. */
+void nvme_reservations_keep(struct nvme_namespace *ns);
 void nvme_reservations_close(struct nvme_namespace *ns);
+/* Absolute paths that could name the same file have the same hash. */
+uint32_t nvme_hash_of_ptpl_file(const char *path);
 void nvme_describe_guarantees(struct nvme_subsystem *subsystem,
 			      struct nvme_controller_data *data);
 void nvme_describe_reservations(struct nvme_target *target,

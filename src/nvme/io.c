@@ -74,7 +74,7 @@ enum nvme_status nvme_step_obstacle(const struct nvme_request *request)
 	if (request->queue->closing)
 		return NVME_PATH_ERROR;
 	return request->use->retired ? NVME_INVALID_NAMESPACE :
-				       nvme_barred(request);
+				       nvme_barred(request, request->use->ns);
 }
 
 static void volume_done(struct volume_io *io, int result)
@@ -104,6 +104,22 @@ static void volume_done(struct volume_io *io, int result)
 	loop_defer(io->loop, &request->stepper);
 }
 
+/*
+ * A socket reads the pages from a relay long after, and in pieces. If another host
+ * wrote to them meanwhile, the reader could get a block that is half old.
+ */
+static bool may_lend(const struct nvme_request *request,
+		     const struct nvme_namespace *ns)
+{
+	const struct nvme_queue *queue = request->queue;
+
+	if (request->next_step || !queue->borrows_from ||
+	    request->io.length < queue->borrows_from)
+		return false;
+	return !queue->relay || !ns->subsystem->has_several_hosts ||
+	       ns->volume->config.read_only;
+}
+
 enum nvme_status nvme_io_start(struct nvme_request *request,
 			       struct nvme_namespace *ns,
 			       enum volume_action action, uint64_t first_block,
@@ -121,8 +137,7 @@ enum nvme_status nvme_io_start(struct nvme_request *request,
 	io->offset = first_block * volume->config.block_size;
 	io->length = blocks * volume->config.block_size;
 	io->data = data;
-	io->may_lend = !request->next_step && queue->borrows_from &&
-		       io->length >= queue->borrows_from;
+	io->may_lend = may_lend(request, ns);
 	io->relay = queue->relay;
 	io->loop = queue->loop;
 	io->done = volume_done;
@@ -323,7 +338,7 @@ enum nvme_status nvme_run_io(struct nvme_request *request)
 		return nvme_flush_all(request, NULL);
 	if (!ns || request->queue->controller->replaced[command->nsid])
 		return NVME_INVALID_NAMESPACE;
-	status = nvme_barred(request);
+	status = nvme_barred(request, ns);
 	if (status)
 		return status;
 

@@ -106,12 +106,47 @@ static void remove_locked(struct nvme_subsystem *subsystem,
 	free(viewer);
 }
 
+struct visit {
+	struct nvme_group *group;
+	const struct nvme_namespace *ns;
+};
+
+static void put_hidden_writes_first(void *argument)
+{
+	const struct visit *visit = argument;
+	const struct nvme_namespace *ns = visit->ns;
+	struct nvme_queue *queue;
+
+	if (!ns->uses[visit->group->index].running)
+		return;
+	TAILQ_FOREACH(queue, &visit->group->queues, group_link) {
+		if (queue->controller &&
+		    queue->controller->subsystem == ns->subsystem &&
+		    !nvme_controller_sees(queue->controller, ns))
+			nvme_writes_put_first(queue);
+	}
+}
+
+/*
+ * The host begins no more writes. Those that the volume has already must not land
+ * on what the namespace's next host writes.
+ */
 void nvme_viewer_remove(struct nvme_subsystem *subsystem,
 			struct nvme_viewer *viewer)
 {
-	nvme_lock(subsystem->target);
+	struct nvme_target *target = subsystem->target;
+	struct visit visit = { .ns = viewer->ns };
+	bool has_controllers;
+
+	nvme_lock(target);
 	remove_locked(subsystem, viewer);
-	nvme_unlock(subsystem->target);
+	has_controllers = !TAILQ_EMPTY(&subsystem->controllers);
+	nvme_unlock(target);
+	for (unsigned int i = 0; has_controllers && i < target->group_count;
+	     i++) {
+		visit.group = &target->groups[i];
+		loop_call(visit.group->loop, put_hidden_writes_first, &visit);
+	}
 }
 
 void nvme_remove_viewers_locked(struct nvme_subsystem *subsystem,

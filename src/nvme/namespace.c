@@ -41,6 +41,7 @@ static void finish_retiring(struct nvme_namespace_use *use)
 
 	nvme_lock(target);
 	if (!--ns->draining_groups) {
+		nvme_reservations_keep(ns);
 		volume_release(ns->volume);
 		destroy(ns);
 		pthread_cond_broadcast(&target->drained);
@@ -126,7 +127,8 @@ static void add_to_lookup(struct nvme_target *target, struct nvme_namespace *ns)
 	if (config->eui64)
 		lookup_add(table, entry++, hash_of_eui64(config), ns);
 	if (*config->ptpl_file)
-		lookup_add(table, entry, lookup_text(config->ptpl_file), ns);
+		lookup_add(table, entry,
+			   nvme_hash_of_ptpl_file(config->ptpl_file), ns);
 }
 
 struct nvme_namespace *nvme_namespace_of(struct nvme_target *target,

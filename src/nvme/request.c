@@ -86,6 +86,7 @@ void nvme_request_submit(struct nvme_request *request, enum nvme_status status)
 	request->relayed = false;
 	request->may_retry = false;
 	request->completion.result = 0;
+	request->aborts = queue->controller ? queue->controller->aborts : 0;
 	if (nvme_direction(&request->command) == NVME_NO_DATA)
 		request->length = 0;
 

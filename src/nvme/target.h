@@ -178,6 +178,11 @@ struct nvme_subsystem {
 	uint32_t next_controller_id;
 	uint64_t ana_changes;
 	unsigned int references;
+	/*
+	 * Whether two hosts have been connected since it last had no controller.
+	 * This may be read without the lock.
+	 */
+	atomic_bool has_several_hosts;
 };
 
 struct nvme_room {

@@ -174,6 +174,8 @@ struct nvme_request {
 	bool may_retry;
 	/* The queue's fence_begun when execution began. */
 	uint64_t fence;
+	/* The controller's count of aborts when the command arrived. */
+	uint32_t aborts;
 	struct volume_io io;
 	struct nvme_write write;
 	/* For a command that takes several volume operations. */

@@ -10,6 +10,7 @@
  *
  * - Its connection ends, or a fence stops waiting for it. Its host will send it
  *   again, perhaps on another path, and then newer data, on which it must not land.
+ *   The same holds when its namespace is taken from its host, to go to another.
  * - A Compare and Write claims its block. The claim is itself a blocker, which keeps
  *   new writes out, and the command waits for those that were running.
  * - A Preempt and Abort, or write protection, waits for all running writes.
@@ -91,7 +92,7 @@ static enum nvme_status refusal(const struct nvme_request *request)
 
 	if (queue->closing || request->fence < queue->fence_expired)
 		return NVME_PATH_ERROR;
-	return nvme_barred(request);
+	return nvme_barred(request, request->use->ns);
 }
 
 static void try_write(struct task *task)

@@ -4,9 +4,13 @@ import struct
 
 import pytest
 
+from chains import BACK, node, offer, paused, start_write
 from peers import nvme
 from peers.nvme import HOST, NQN
 from programs import RpcError
+from test_remote import uri
+
+__all__ = ["node"]
 
 OTHER, ALL_SEEING = (f"nqn.2026-01.org.example:{name}"
                      for name in ("other", "backup"))
@@ -75,6 +79,26 @@ def test_only_the_host_concerned_hears_of_a_change(masked):
     masked.rpc("nvmf_subsystem_remove_ns", nqn=NQN, nsid=1)
     assert numbers(admin.log(CHANGED_NAMESPACES, 4096).data) == [1]
     assert not numbers(other.log(CHANGED_NAMESPACES, 4096).data)
+
+
+def test_a_host_that_loses_a_namespace_does_not_undo_the_next(node):
+    back = node("back", *offer(BACK, "file:disk,size=1M"))
+    front = node("front", *offer(NQN, uri(back.port, ",wait=3600"), "null:1M"),
+                 f"--allow-host={HOST},nsid=1", f"--allow-host={OTHER},nsid=1",
+                 f"--allow-host={ALL_SEEING},nsid=2")
+    old, new = (front.controller(host=host).io() for host in (HOST, OTHER))
+    old.write(0, b"o" * 512)
+    with paused(back.process):
+        copy = old.start(nvme.COPY, 1, [8], bytes(32), inline=True)
+        running = start_write(old, 1, b"o" * 512)
+        front.rpc("nvmf_ns_remove_host", nqn=NQN, nsid=1, host=HOST)
+        later = start_write(new, 1, b"n" * 512)
+        # The later write is held back, so only the other two are running.
+        assert front.rpc("bdev_get_iostat")["bdevs"][0]["queue_depth"] == 2
+    assert [old.finish(cid).status for cid in (copy, running)] == [
+        INVALID_NAMESPACE, 0]
+    assert new.finish(later).status == 0
+    assert new.read(1, 8) == b"n" * 512 + bytes(7 * 512)
 
 
 def test_a_new_namespace_inherits_no_hosts(masked):

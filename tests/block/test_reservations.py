@@ -27,6 +27,7 @@ DISK = f"file:disk,size=1M,uuid={UUID}"
 SAVED = f"state/reservations-{UUID}.json"
 EVERYTHING = {"reservations", "types", "persistence", "fused", "protection"}
 UNREGISTERED, RELEASED, CLEARED = 1, 2, 3
+ABORTED_BY_PREEMPT = 0x1b
 
 
 def members(target, names="abc"):
@@ -159,6 +160,52 @@ def test_preempt_and_abort_outlasts_the_victims_writes(node):
     assert (back.folder / "disk").read_bytes()[:1024] == 2 * BLOCK
     assert statuses(victim.queue, [running, copy]) == [0, CONFLICT]
     assert survivor.queue.read(8, 1) == bytes(512)
+
+
+@pytest.mark.parametrize("reserved", [True, False])
+def test_a_write_that_awaited_its_data_stays_aborted(serve, reserved):
+    victim, survivor, other = members(serve(DISK))
+    for key, member in enumerate([victim, survivor, other], 1):
+        assert not member.register(key)
+    assert not reserved or not victim.acquire(1, WRITE_REGISTRANTS)
+    late = {}
+    for member, first in (victim, 0), (other, 128):
+        member.queue.start(nvme.WRITE, 1, blocks(first, 128), BLOCK * 128)
+        grant = member.queue.receive()
+        assert grant.kind == nvme.R2T
+        late[member] = struct.unpack_from("<HHII", grant.header, 8)
+    assert not survivor.send(ACQUIRE, 2 | WRITE_REGISTRANTS << 8, 2, 1)
+    survivor.queue.write(0, b"s" * 65536)
+    assert not victim.register(1)
+    for member, status in (victim, ABORTED_BY_PREEMPT), (other, 0):
+        member.queue.supply(*late[member])
+        assert member.queue.finish(late[member][0]).status == status
+    assert survivor.queue.read(0, 256) == b"s" * 65536 + BLOCK * 128
+    assert victim.write() == 0
+
+
+def test_memory_keeps_what_persists_when_it_is_exported_again(serve):
+    target = serve("mem:1M")
+    holder, fenced = members(target, "ab")
+    assert not holder.register(1, PERSIST)
+    assert not holder.acquire(1, WRITE_EXCLUSIVE)
+    target.rpc("nvmf_subsystem_remove_ns", nqn=NQN, nsid=1)
+    export(target, target.rpc("bdev_get_bdevs")[0]["name"])
+    assert (holder.write(), fenced.write()) == (0, CONFLICT)
+    target.rpc("nvmf_subsystem_remove_ns", nqn=NQN, nsid=1)
+
+
+def test_no_two_namespaces_share_a_file_by_any_name(serve, tmp_path):
+    target = serve(more=STATE)
+    one, two = (target.rpc("bdev_malloc_create", num_blocks=8, block_size=512)
+                for _ in range(2))
+    (tmp_path / "link").symlink_to(".")
+    (tmp_path / "apart").mkdir()
+    export(target, one, ptpl_file="own")
+    for name in "own", "./own", "link/own", "own.new":
+        with pytest.raises(RpcError, match="has that ptpl_file already"):
+            export(target, two, ptpl_file=name)
+    export(target, two, ptpl_file="apart/own")
 
 
 def test_what_persists_outlasts_a_kill_and_the_rest_does_not(serve, tmp_path):

@@ -6,9 +6,10 @@ import random
 import pytest
 
 import test_io
-from peers.nvme import READ, blocks
+from peers.nvme import HOST, READ, blocks
 
 MIB = 1 << 20
+DATA_HEADER = 24
 
 
 @pytest.fixture
@@ -60,3 +61,15 @@ def test_hosts_that_read_late_get_their_own_data(serve, disk, alignment):
             READ, 1, blocks(first, count), length=512 * count)))
     for queue, first, count, cid in reads:
         assert queue.finish(cid).data == data[512 * first:][:512 * count]
+
+
+@pytest.mark.parametrize("volume", ["file:disk", "mem:4M"])
+def test_another_hosts_write_tears_no_block_of_a_read(serve, disk, volume):
+    target = serve(volume)
+    reader, writer = (target.controller(host=f"{HOST}-{name}").io()
+                      for name in "ab")
+    writer.write(0, b"o" * 65536)
+    reader.start(READ, 1, blocks(0, 128), length=65536)
+    first = reader.take(DATA_HEADER + 256)[DATA_HEADER:]
+    writer.write(0, b"n" * 512)
+    assert first + reader.take(256) == b"o" * 512

@@ -17,6 +17,15 @@ static bool is_feature(const struct nvme_request *request, enum nvme_feature id)
 	return !request->queue->id && (uint8_t)request->command.dw10 == id;
 }
 
+static bool is_preempt_and_abort(const struct nvme_request *request)
+{
+	const struct nvme_command *command = &request->command;
+
+	return request->queue->id &&
+	       command->opcode == NVME_RESERVATION_ACQUIRE &&
+	       NVME_RESERVATION_ACTION(command->dw10) == NVME_PREEMPT_AND_ABORT;
+}
+
 static size_t keys_length(const struct nvme_command *command)
 {
 	return command->opcode == NVME_RESERVATION_RELEASE ?
@@ -79,6 +88,18 @@ static enum nvme_status save(const struct nvme_reservations *draft,
 	return NVME_INTERNAL_ERROR;
 }
 
+/* Bars would not do, since they may be lifted before a command has its data. */
+static void abort_if_preempted_locked(struct nvme_controller *controller,
+				      const struct nvme_namespace *ns,
+				      const struct nvme_reservations *before)
+{
+	if (!reservations_find(before, controller->registrant) ||
+	    reservations_find(ns->reservations, controller->registrant))
+		return;
+	controller->last_abort[ns->config.id] = controller->aborts + 1;
+	controller->aborts++;
+}
+
 static void tell_hosts_locked(const struct nvme_request *request,
 			      const struct nvme_reservations *before)
 {
@@ -88,12 +109,15 @@ static void tell_hosts_locked(const struct nvme_request *request,
 
 	TAILQ_FOREACH(other, &own->subsystem->controllers, link) {
 		nvme_bars_update_locked(other, ns);
-		if (uuid_compare(other->registrant, own->registrant))
-			reservations_notify_locked(
-				other, ns->config.id,
-				reservations_notice(before, ns->reservations,
-						    other->registrant,
-						    &request->command));
+		if (!uuid_compare(other->registrant, own->registrant))
+			continue;
+		if (is_preempt_and_abort(request))
+			abort_if_preempted_locked(other, ns, before);
+		reservations_notify_locked(
+			other, ns->config.id,
+			reservations_notice(before, ns->reservations,
+					    other->registrant,
+					    &request->command));
 	}
 	if (before->write_protected != ns->reservations->write_protected)
 		nvme_namespace_announce_locked(own->subsystem, ns->config.id);
@@ -156,16 +180,13 @@ static enum nvme_status flush_protected(struct nvme_request *request)
 }
 
 /*
- * No new write of a barred host can begin now. A write that a volume has been
+ * No barred or aborted write can begin now. A write that a volume has been
  * given cannot be called back, so aborting it means waiting for it.
  */
 static enum nvme_status await_barred_writes(struct nvme_request *request)
 {
 	const struct nvme_command *command = &request->command;
-	bool aborts = request->queue->id &&
-		      command->opcode == NVME_RESERVATION_ACQUIRE &&
-		      NVME_RESERVATION_ACTION(command->dw10) ==
-			      NVME_PREEMPT_AND_ABORT;
+	bool aborts = is_preempt_and_abort(request);
 	bool protects = is_feature(request, NVME_FEATURE_WRITE_PROTECT) &&
 			command->dw11 & 1;
 

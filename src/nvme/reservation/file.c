@@ -45,10 +45,10 @@ static struct json_object *describe(const struct nvme_reservations *state,
 static int replace(const char *path, struct json_object *document,
 		   struct error *error)
 {
-	char draft[PATH_MAX + sizeof(".new")];
+	char draft[PATH_MAX + sizeof(DRAFT_SUFFIX)];
 	int fd, result = 0;
 
-	snprintf(draft, sizeof(draft), "%s.new", path);
+	snprintf(draft, sizeof(draft), "%s" DRAFT_SUFFIX, path);
 	fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC,
 		  0600);
 	if (fd < 0)

@@ -7,6 +7,7 @@
  * another target would go round them. So a namespace has them only if it is
  * exclusive, which means that no other target can be serving it.
  */
+#include <libgen.h>
 #include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -55,13 +56,57 @@ static bool is_exclusive(struct volume *volume)
 	       is_on_local_file_system(file_descriptor(volume));
 }
 
+/* A file is saved by way of its name with ".new" after it, so that name is taken too. */
+static void find_stem(const char *path, char stem[PATH_MAX])
+{
+	char *suffix;
+
+	snprintf(stem, PATH_MAX, "%s", strrchr(path, '/') + 1);
+	suffix = strrchr(stem, '.');
+	if (suffix && !strcmp(suffix, DRAFT_SUFFIX))
+		*suffix = 0;
+}
+
+uint32_t nvme_hash_of_ptpl_file(const char *path)
+{
+	char stem[PATH_MAX];
+
+	find_stem(path, stem);
+	return lookup_text(stem);
+}
+
+static int stat_folder_of(const char *path, struct stat *status)
+{
+	char copy[PATH_MAX];
+
+	snprintf(copy, sizeof(copy), "%s", path);
+	return stat(dirname(copy), status);
+}
+
+/* Both paths are absolute, and the files need not exist yet. */
+static bool files_collide(const char *one, const char *other)
+{
+	char stems[2][PATH_MAX];
+	struct stat folders[2];
+
+	find_stem(one, stems[0]);
+	find_stem(other, stems[1]);
+	return !strcmp(stems[0], stems[1]) &&
+	       !stat_folder_of(one, &folders[0]) &&
+	       !stat_folder_of(other, &folders[1]) &&
+	       folders[0].st_dev == folders[1].st_dev &&
+	       folders[0].st_ino == folders[1].st_ino;
+}
+
 static int check_file_unused(struct nvme_target *target, const char *path,
 			     struct error *error)
 {
 	struct nvme_namespace *other;
 
-	LOOKUP_FOREACH(other, &target->namespaces, lookup_text(path)) {
-		if (!strcmp(other->config.ptpl_file, path))
+	LOOKUP_FOREACH(other, &target->namespaces,
+		       nvme_hash_of_ptpl_file(path)) {
+		if (*other->config.ptpl_file &&
+		    files_collide(other->config.ptpl_file, path))
 			return fail(
 				error, EEXIST,
 				"namespace %u of %s has that ptpl_file already",
@@ -86,6 +131,31 @@ static int choose_file(struct nvme_namespace *ns, struct error *error)
 		return fail_memory(error);
 	ns->reservation_file = path;
 	return 0;
+}
+
+/* Memory outlasts a namespace, though, so what should persist stays with the volume. */
+void nvme_reservations_keep(struct nvme_namespace *ns)
+{
+	struct volume *volume = ns->volume;
+
+	if (!volume->starts_empty || !ns->reservations ||
+	    !reservations_need_file(ns->reservations))
+		return;
+	free(volume->kept.reservations);
+	volume->kept.reservations = ns->reservations;
+	uuid_copy(volume->kept.uuid, ns->config.uuid);
+	ns->reservations = NULL;
+}
+
+static struct nvme_reservations *take_kept(const struct nvme_namespace *ns)
+{
+	struct volume *volume = ns->volume;
+	struct nvme_reservations *kept = volume->kept.reservations;
+
+	if (!kept || uuid_compare(volume->kept.uuid, ns->config.uuid))
+		return reservations_allocate(0);
+	volume->kept.reservations = NULL;
+	return kept;
 }
 
 /* Hosts that were fenced off must not get the disk back by a change of options. */
@@ -118,7 +188,7 @@ int nvme_reservations_open(struct nvme_subsystem *subsystem,
 	ns->reservations = ns->reservation_file ?
 				   reservations_load(ns->reservation_file,
 						     ns->config.uuid, error) :
-				   reservations_allocate(0);
+				   take_kept(ns);
 	if (!ns->reservations)
 		return ns->reservation_file ? error->code : fail_memory(error);
 	ns->exclusive = subsystem->config.exclusive || is_exclusive(ns->volume);

@@ -61,6 +61,8 @@ static inline bool reservations_need_file(const struct nvme_reservations *state)
 	return state->persists || state->write_protected;
 }
 
+#define DRAFT_SUFFIX ".new"
+
 /* file.c. @uuid is the namespace's. A missing file holds an empty state. */
 struct nvme_reservations *reservations_load(const char *path, const uuid_t uuid,
 					    struct error *error);
