@@ -89,6 +89,10 @@ struct fabric_peer {
 	size_t longest_batch;
 	bool is_due; /* see fabric_set_due() */
 	TAILQ_ENTRY(fabric_peer) due_link;
+	/* Once it has left, it may wait for the NIC. See fabric_peer.c. */
+	uint64_t waits_until; /* or 0 */
+	bool has_waited;
+	TAILQ_ENTRY(fabric_peer) waiting_link;
 	/* The endpoint has closed on operations that the NIC may still be running. */
 	bool was_cut_off;
 	/*
@@ -123,6 +127,11 @@ struct fabric {
 	 * the NIC may then still use their memory. See fabric_peer.c.
 	 */
 	bool outlives_close;
+	/*
+	 * The endpoint is shared, and cancelling a receive does not stop a message
+	 * that is already on its way into it.
+	 */
+	bool cancels_blindly;
 	bool in_software; /* data moves only while both sides poll */
 	atomic_uint *turn; /* or NULL */
 	char turn_name[32];
@@ -131,6 +140,7 @@ struct fabric {
 	size_t inject_size; /* longer messages take a slower path */
 	LIST_HEAD(, fabric_region) regions;
 	LIST_HEAD(, fabric_peer) peers;
+	TAILQ_HEAD(, fabric_peer) waiting; /* the first is done first */
 	TAILQ_HEAD(, fabric_peer) due;
 	unsigned int due_count;
 };
@@ -241,8 +251,8 @@ enum fabric_rest fabric_prepare_rest(struct fabric *fabric);
 void fabric_set_due(struct fabric_peer *peer);
 struct fabric_peer *fabric_next_due(struct fabric *fabric);
 /*
- * Stops what can be stopped of a peer's operations, and returns
- * whether none is left. Until then, call it in place of fabric_deliver().
+ * Stops what can be stopped of a peer's operations, and returns whether the NIC
+ * has done with them all. Until then, call it in place of fabric_deliver().
  */
 bool fabric_leave(struct fabric_peer *peer);
 /* Call this once fabric_leave() has returned true. */
@@ -258,7 +268,11 @@ static inline bool fabric_holds_data(const struct fabric_op *op)
  * If every peer has left, polling puts an end to that, whatever the peers do.
  */
 bool fabric_must_drain(const struct fabric *fabric);
-/* Frees what came from pages_map() and has held data for a forgotten peer. */
+
+/*
+ * fabric_retired.c: frees what came from pages_map() and has held data for a
+ * forgotten peer.
+ */
 void fabric_free_pages(const struct fabric_peer *peer, void *pages,
 		       size_t size);
 

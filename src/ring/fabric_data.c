@@ -141,6 +141,7 @@ static ssize_t start(struct fabric *fabric, struct fabric_op *op)
 		return fi_tsend(fabric->endpoint, piece, next_piece(fabric, op),
 				descriptor, op->peer->address, op->tag, op);
 	case FABRIC_RECEIVE:
+		fabric_mark_receive(op);
 		return fi_trecv(fabric->endpoint, piece, next_piece(fabric, op),
 				descriptor, source_of(op), op->tag, 0, op);
 	case FABRIC_READ:
@@ -271,6 +272,8 @@ int fabric_poll(struct fabric *fabric)
 	struct fi_cq_msg_entry entries[COMPLETIONS_PER_POLL];
 	ssize_t count;
 
+	if (!TAILQ_EMPTY(&fabric->waiting))
+		fabric_end_waits(fabric);
 	if (!fabric_take_turn(fabric))
 		return 0;
 	count = fi_cq_read(fabric->cq, entries, COMPLETIONS_PER_POLL);

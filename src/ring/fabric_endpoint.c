@@ -13,8 +13,6 @@
  * batches.
  */
 #define COMPLETIONS 1024
-/* cxi takes milliseconds to close an endpoint, or else gives up after 3 s. */
-#define SLOW_CLOSE_NS NS_PER_S
 
 /*
  * These numbers come from cxi's extensions, whose header is installed only by
@@ -89,7 +87,9 @@ int fabric_open(struct fabric *fabric, const struct fabric_options *options,
 	int result;
 
 	*fabric = (struct fabric){ error, .wait_fd = -1 };
+	TAILQ_INIT(&fabric->waiting);
 	TAILQ_INIT(&fabric->due);
+	fabric_reclaim_addresses();
 	/*
 	 * Keys start at a random number, so that a late transfer for an earlier
 	 * endpoint at this address matches none.
@@ -158,8 +158,6 @@ static void drain_verbs(struct fabric *fabric)
 
 void fabric_close(struct fabric *fabric)
 {
-	uint64_t began;
-
 	if (!fabric->info)
 		return;
 	/*
@@ -169,15 +167,15 @@ void fabric_close(struct fabric *fabric)
 	if (fabric->info->domain_attr->mr_mode & FI_MR_ENDPOINT)
 		deregister_all(fabric);
 	drain_verbs(fabric);
-	began = now_ns();
 	CLOSE(fabric->endpoint);
 	deregister_all(fabric);
-	fabric_cut_peers_off(fabric, now_ns() - began > SLOW_CLOSE_NS);
+	fabric_cut_peers_off(fabric);
 	CLOSE(fabric->cq);
 	CLOSE(fabric->av);
 	CLOSE(fabric->domain);
 	CLOSE(fabric->fabric);
 	fabric_close_turn(fabric);
+	fabric_reclaim_addresses();
 	libfabric.freeinfo(fabric->info);
 	*fabric = (struct fabric){ fabric->error, .wait_fd = -1 };
 }

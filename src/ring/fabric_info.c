@@ -339,6 +339,8 @@ int fabric_choose(struct fabric *fabric, const struct fabric_options *options,
 	fabric->shares_memory = fabric_is(fabric->info, "shm") ||
 				fabric_is(fabric->info, "lnx");
 	fabric->outlives_close = fabric_is(fabric->info, "cxi");
+	fabric->cancels_blindly = fabric_is(fabric->info, "cxi") &&
+				  fabric->share > 1 && is_before(2, 6);
 	fabric->in_software = fabric->shares_memory ||
 			      fabric_is(fabric->info, "tcp");
 	/*

@@ -48,14 +48,24 @@ const char *fabric_provider(const struct fi_info *info);
 bool fabric_is(const struct fi_info *info, const char *provider);
 bool fabric_uses_ip(const struct fi_info *info);
 
+/*
+ * A cxi NIC gives up on a packet after some 25 s, as HPE's retry handler is set by
+ * default. This allows for a message's own packet, and then for its fetch.
+ */
+#define FABRIC_NIC_PATIENCE_NS (60 * NS_PER_S)
+
+/* fabric_retired.c: gives back the addresses that no NIC can still be using. */
+void fabric_reclaim_addresses(void);
+
 /* fabric_peer.c: gives the operation a copy of its data, if it needs one. */
 int fabric_make_copy(struct fabric_op *op);
 void fabric_free_copy(struct fabric_op *op);
-/*
- * Forgets the peers of an endpoint that has closed. @timed_out says that the
- * provider may have given up on receives that it was cancelling.
- */
-void fabric_cut_peers_off(struct fabric *fabric, bool timed_out);
+/* Call this just before a receive is given to the provider. */
+void fabric_mark_receive(struct fabric_op *op);
+/* Makes each peer due whose wait for the NIC is over. */
+void fabric_end_waits(struct fabric *fabric);
+/* Forgets the peers of an endpoint that has closed. */
+void fabric_cut_peers_off(struct fabric *fabric);
 
 /*
  * fabric_shm.c: each call that moves data is made between taking the turn and

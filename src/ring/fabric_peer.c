@@ -11,15 +11,27 @@
  *   peer's process.
  * - A message can wait for that process for ever. So the NIC gets it in pages
  *   that are used for nothing else: a batch's own, or a copy of the data. If the
- *   endpoint closes first, their addresses are never used again.
+ *   endpoint closes first, their addresses are retired: see fabric_retired.c.
  * - Device memory cannot be copied. A receive into it is cancelled and waited
  *   for. A send is fetched through a portal, which closing takes away.
+ * - A batch's receive is cancelled if the endpoint has other peers. But the NIC may
+ *   be fetching a batch into it, if that is over its sender's eager limit, which
+ *   the sender's environment sets. Before 2.6, if cxi has matched it in software,
+ *   it reports it as cancelled and frees a request that the NIC still has.
+ *
+ * So before 2.6 each such receive starts with a mark. Matching copies the first
+ * bytes of the batch over that, and then the receive is left to finish. A sender
+ * can also be set to send no bytes ahead. So the receives are cancelled only when
+ * the NIC has had time to finish all that the peer sent before it left. In case
+ * it has sent more, their pages then stay registered for as long again.
  */
 #include <rdma/fi_endpoint.h>
-#include <sys/mman.h>
 
 #include "base/pool.h"
 #include "ring/fabric_library.h"
+
+/* No command begins with this. */
+#define UNMATCHED UINT64_MAX
 
 void fabric_set_due(struct fabric_peer *peer)
 {
@@ -46,18 +58,6 @@ struct fabric_peer *fabric_next_due(struct fabric *fabric)
 	if (peer)
 		clear_due(peer);
 	return peer;
-}
-
-void fabric_free_pages(const struct fabric_peer *peer, void *pages, size_t size)
-{
-	/* This gives the memory back, and keeps the addresses taken. */
-	if (pages && peer->was_cut_off)
-		(void)mmap(pages, size, PROT_NONE,
-			   MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS |
-				   MAP_NORESERVE,
-			   -1, 0);
-	else
-		pages_unmap(pages, size);
 }
 
 static bool needs_copy(const struct fabric_op *op)
@@ -112,36 +112,83 @@ static void drop_idle(struct fabric_peer *peer)
 	drop_all(&peer->finished);
 }
 
-/*
- * A receive into a copy is left alone. If cxi has matched it in software, it
- * would report it as cancelled while the NIC is still fetching the data.
- */
+void fabric_mark_receive(struct fabric_op *op)
+{
+	if (op->peer->fabric->cancels_blindly && !op->copy)
+		*(uint64_t *)op->data = UNMATCHED;
+}
+
+static void stop_waiting(struct fabric_peer *peer)
+{
+	if (peer->waits_until)
+		TAILQ_REMOVE(&peer->fabric->waiting, peer, waiting_link);
+	peer->waits_until = 0;
+}
+
+static void wait_for_nic(struct fabric_peer *peer)
+{
+	stop_waiting(peer);
+	peer->waits_until = now_ns() + FABRIC_NIC_PATIENCE_NS;
+	TAILQ_INSERT_TAIL(&peer->fabric->waiting, peer, waiting_link);
+}
+
+void fabric_end_waits(struct fabric *fabric)
+{
+	struct fabric_peer *peer;
+
+	while ((peer = TAILQ_FIRST(&fabric->waiting)) &&
+	       now_ns() >= peer->waits_until) {
+		stop_waiting(peer);
+		peer->has_waited = true;
+		fabric_set_due(peer);
+	}
+}
+
+/* A receive into a copy holds no memory that anyone waits for. */
+static bool should_cancel(const struct fabric_op *op)
+{
+	const struct fabric *fabric = op->peer->fabric;
+
+	if (op->action != FABRIC_RECEIVE || op->copy || op->is_cancelled)
+		return false;
+	/* An endpoint of one peer closes next, which ends the other receives. */
+	if (fabric->share == 1)
+		return fabric->outlives_close && op->region->is_on_device;
+	return !fabric->cancels_blindly ||
+	       (op->peer->has_waited && *(uint64_t *)op->data == UNMATCHED);
+}
+
 static void cancel_receives(struct fabric_peer *peer)
 {
 	struct fid *endpoint = &peer->fabric->endpoint->fid;
 	struct fabric_op *op;
 
 	TAILQ_FOREACH(op, &peer->running, link) {
-		if (op->action != FABRIC_RECEIVE || op->copy ||
-		    op->is_cancelled)
+		if (!should_cancel(op))
 			continue;
 		op->is_cancelled = fi_cancel(endpoint, op) != -FI_EAGAIN;
 		if (!op->is_cancelled)
 			fabric_set_due(peer);
+		else if (peer->fabric->cancels_blindly)
+			wait_for_nic(peer);
 	}
+}
+
+static bool is_in_use(const struct fabric_peer *peer)
+{
+	return !TAILQ_EMPTY(&peer->running) || peer->waits_until;
 }
 
 bool fabric_leave(struct fabric_peer *peer)
 {
-	struct fabric *fabric = peer->fabric;
-
-	if (!fabric)
+	if (!peer->fabric)
 		return true;
 	drop_idle(peer);
-	/* Otherwise the endpoint closes next, which ends them as well. */
-	if (fabric->share > 1 || fabric->outlives_close)
-		cancel_receives(peer);
-	return TAILQ_EMPTY(&peer->running);
+	if (peer->fabric->cancels_blindly && !peer->has_waited &&
+	    !peer->waits_until && !TAILQ_EMPTY(&peer->running))
+		wait_for_nic(peer);
+	cancel_receives(peer);
+	return !is_in_use(peer);
 }
 
 /*
@@ -153,6 +200,7 @@ void fabric_forget(struct fabric_peer *peer)
 {
 	if (!peer->fabric)
 		return;
+	stop_waiting(peer);
 	clear_due(peer);
 	LIST_REMOVE(peer, link);
 	peer->fabric = NULL;
@@ -175,16 +223,13 @@ bool fabric_must_drain(const struct fabric *fabric)
 	return false;
 }
 
-void fabric_cut_peers_off(struct fabric *fabric, bool timed_out)
+void fabric_cut_peers_off(struct fabric *fabric)
 {
 	struct fabric_peer *peer;
-	struct fabric_op *op;
 
 	while ((peer = LIST_FIRST(&fabric->peers))) {
 		drop_idle(peer);
-		TAILQ_FOREACH(op, &peer->running, link)
-			peer->was_cut_off |= fabric->outlives_close &&
-					     (timed_out || !op->is_cancelled);
+		peer->was_cut_off = fabric->outlives_close && is_in_use(peer);
 		drop_all(&peer->running);
 		fabric_forget(peer);
 	}

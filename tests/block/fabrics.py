@@ -66,7 +66,7 @@ def plain_strict(folder):
     """The stand-in for cxi, for programs that have no sanitizers."""
     subprocess.run(["cc", "-O2", "-shared", "-fPIC", "-D_GNU_SOURCE",
                     f"-I{REPO}/src", "-Wl,-Bsymbolic",
-                    REPO / "tests/block/models/strict_fabric.c",
+                    *REPO.glob("tests/block/models/strict_fabric/*.c"),
                     "-o", folder / "libfabric.so.1"], check=True)
     return folder
 

@@ -27,7 +27,10 @@ executable('ring_crowd', 'ring_crowd.c', dependencies: everything)
 executable('ring_forger', 'ring_forger.c', dependencies: everything)
 shared_module('crash_points', 'models/crash_points.c')
 shared_module('vanishing_data', 'models/vanishing_data.c')
-shared_module('strict_fabric', 'models/strict_fabric.c',
+shared_module('strict_fabric', 'models/strict_fabric/abandoned.c',
+  'models/strict_fabric/library.c', 'models/strict_fabric/objects.c',
+  'models/strict_fabric/regions.c', 'models/strict_fabric/rendezvous.c',
+  'models/strict_fabric/transfers.c',
   include_directories: includes,
   dependencies: libfabric.partial_dependency(compile_args: true),
   link_args: '-Wl,-Bsymbolic')

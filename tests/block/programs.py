@@ -77,11 +77,11 @@ def refusal(*arguments, status=1, **options):
     return line
 
 
-def until(condition):
-    deadline = time.monotonic() + PATIENCE
+def until(condition, patience=PATIENCE, pause=0.01):
+    deadline = time.monotonic() + patience
     while not (value := condition()):
         assert time.monotonic() < deadline
-        time.sleep(0.01)
+        time.sleep(pause)
     return value
 
 

@@ -25,7 +25,8 @@ class Ring:
     def hosts_environment(self):
         """Without the stand-in's settings that are meant for the target."""
         return {name: value for name, value in self.environment.items()
-                if name not in ("STRICT_PINS", "STRICT_GROUPS")}
+                if name not in ("STRICT_PINS", "STRICT_GROUPS",
+                                "STRICT_FETCH")}
 
     def command(self, program, *arguments):
         return subprocess.Popen(

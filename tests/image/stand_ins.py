@@ -21,7 +21,7 @@ def library(folder, soname, *inputs):
 
 def cxi_libfabric(folder, *needs):
     return library(folder, "libfabric.so.1",
-                   REPO / "tests/block/models/strict_fabric.c", *needs)
+                   *REPO.glob("tests/block/models/strict_fabric/*.c"), *needs)
 
 
 def deb(tree, site, depends):

@@ -122,8 +122,6 @@ static void close_endpoint(struct ofi_connection *connection)
 	struct fabric_peer *peer = &connection->link.peer;
 	struct fabric *fabric = &connection->fabric;
 
-	if (!fabric_leave(peer) && fabric->outlives_close)
-		fabric_poll(fabric);
 	while (!fabric_leave(peer) && fabric_must_drain(fabric)) {
 		if (!fabric_poll(fabric))
 			usleep(DRAIN_NAP_US);
