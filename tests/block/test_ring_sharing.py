@@ -11,8 +11,9 @@ import pytest
 
 from fabrics import plain_strict, way
 from peers.nvme import NQN
-from programs import REPO, refusal, released, sanitized, until
+from programs import REPO, refusal, released, sanitized, slingstone, until
 from ring_target import OTHER_HOST, succeeds
+from test_remote import Relay
 
 MIB = 1 << 20
 SHARING = [pytest.param("tcp+share=4-1", marks=pytest.mark.long),
@@ -142,6 +143,29 @@ def test_an_endpoint_that_busy_hosts_have_left_is_replaced(ring, tmp_path):
         (tmp_path / "stall").unlink()
         with small_crowd(served, 1, first=1):
             assert domains(served.target) == [2]
+
+
+def without_tagged_flag(data):
+    if not data.startswith(b"SLNGRING"):
+        return data
+    return data[:12] + bytes([data[12] & ~2]) + data[13:]
+
+
+@pytest.mark.parametrize("share", [1, 4])
+def test_a_host_that_promised_rma_gets_no_tagged_reads(ring, share, tmp_path):
+    """If it died, their sends could fill a shared endpoint for good."""
+    served, data = ring(f"tcp+share={share}-2"), b"slingers" * 8192
+    port = served.uri.split(":")[2].split("/")[0]
+    with contextlib.closing(Relay(int(port))) as relay:
+        relay.edit = without_tagged_flag
+        uri = f"ofi://127.0.0.1:{relay.port}/{NQN}?tagged"
+        slingstone("copy", "-", uri, input=data, env=served.environment)
+        read = ["copy", "--size", len(data), uri, tmp_path / "out"]
+        if share > 1:
+            assert "0x11" in refusal(*read, env=served.environment)
+            read[3] = served.uri
+        slingstone(*read, env=served.environment)
+    assert (tmp_path / "out").read_bytes() == data
 
 
 def test_share_is_for_listeners_whose_provider_can(ring):
