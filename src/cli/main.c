@@ -107,6 +107,28 @@ static int run(const struct command *command, int argc, char **argv)
 	return EXIT_SUCCESS;
 }
 
+/* It takes these only from the environment, which is safe to change only now. */
+static void tune_libfabric(void)
+{
+	/*
+	 * libfabric sizes its queues for 1,024 peers by default, which does not
+	 * fit Soft-RoCE. Our endpoints on verbs have at most 16. But cxi sizes its
+	 * control queue by the same number, and aborts if that overflows.
+	 */
+	if (access("/sys/class/cxi", F_OK))
+		setenv("FI_UNIVERSE_SIZE", "16", false);
+	/*
+	 * A NIC's driver drops the completions of a connection that closes, but
+	 * Soft-RoCE keeps them. rxm then crashes when it posts their receives again,
+	 * unless all connections share one queue of receives. The usual length of
+	 * that queue would pin 64 MiB.
+	 */
+	if (!access("/sys/module/rdma_rxe", F_OK)) {
+		setenv("FI_OFI_RXM_USE_SRX", "1", false);
+		setenv("FI_OFI_RXM_MSG_RX_SIZE", "256", false);
+	}
+}
+
 int main(int argc, char **argv)
 {
 	const char *name = argv[1];
@@ -124,13 +146,7 @@ int main(int argc, char **argv)
 	/* Writes that would raise these signals fail with an error instead. */
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
-	/*
-	 * libfabric sizes its queues for 1,024 peers by default, which does not
-	 * fit Soft-RoCE. Our endpoints on verbs have at most 16. But cxi sizes its
-	 * control queue by the same number, and aborts if that overflows.
-	 */
-	if (access("/sys/class/cxi", F_OK))
-		setenv("FI_UNIVERSE_SIZE", "16", false);
+	tune_libfabric();
 	if (argc < 2) {
 		print_commands(stderr);
 		return EXIT_USAGE;

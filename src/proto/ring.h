@@ -69,6 +69,8 @@ static inline uint64_t ring_data_tag(uint64_t generation, uint16_t command_id)
 #define RING_TAGGED_ONLY 2u
 /* No RMA reads are made, and a message goes in ordered pieces of this size. */
 #define RING_IN_PIECES 4u
+/* Messages go in such pieces if the other side has this flag too. */
+#define RING_PREFERS_PIECES 8u
 #define RING_PIECE (16 * KIB)
 
 /* Every version begins with the first two fields. */

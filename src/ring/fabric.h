@@ -86,7 +86,8 @@ struct fabric_peer {
 		*fabric; /* NULL unless it has been met and not forgotten */
 	struct error *error;
 	uint64_t address;
-	size_t longest_batch;
+	size_t longest_batch; /* that we send to it */
+	size_t longest_message; /* either way; a longer one goes in pieces */
 	bool is_due; /* see fabric_set_due() */
 	TAILQ_ENTRY(fabric_peer) due_link;
 	/* Once it has left, it may wait for the NIC. See fabric_peer.c. */
@@ -135,7 +136,8 @@ struct fabric {
 	bool in_software; /* data moves only while both sides poll */
 	atomic_uint *turn; /* or NULL */
 	char turn_name[32];
-	size_t longest_message;
+	/* RING_IN_PIECES, RING_PREFERS_PIECES or 0 */
+	uint32_t piece_flags;
 	size_t longest_batch; /* that any peer sends */
 	size_t inject_size; /* longer messages take a slower path */
 	LIST_HEAD(, fabric_region) regions;

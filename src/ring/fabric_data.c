@@ -115,10 +115,9 @@ static ssize_t start_write(struct fabric *fabric, struct fabric_op *op)
 			   FI_COMPLETION | FI_DELIVERY_COMPLETE);
 }
 
-static size_t next_piece(const struct fabric *fabric,
-			 const struct fabric_op *op)
+static size_t next_piece(const struct fabric_op *op)
 {
-	return MIN(op->length - op->moved, fabric->longest_message);
+	return MIN(op->length - op->moved, op->peer->longest_message);
 }
 
 /*
@@ -138,11 +137,11 @@ static ssize_t start(struct fabric *fabric, struct fabric_op *op)
 
 	switch (op->action) {
 	case FABRIC_SEND:
-		return fi_tsend(fabric->endpoint, piece, next_piece(fabric, op),
+		return fi_tsend(fabric->endpoint, piece, next_piece(op),
 				descriptor, op->peer->address, op->tag, op);
 	case FABRIC_RECEIVE:
 		fabric_mark_receive(op);
-		return fi_trecv(fabric->endpoint, piece, next_piece(fabric, op),
+		return fi_trecv(fabric->endpoint, piece, next_piece(op),
 				descriptor, source_of(op), op->tag, 0, op);
 	case FABRIC_READ:
 		return fi_read(fabric->endpoint, op->data, op->length,
@@ -289,7 +288,7 @@ int fabric_poll(struct fabric *fabric)
 
 static void finish(struct fabric_peer *peer, struct fabric_op *op)
 {
-	size_t piece = next_piece(peer->fabric, op), length = op->length;
+	size_t piece = next_piece(op), length = op->length;
 
 	if (op->action == FABRIC_RECEIVE && op->received < piece) {
 		length = op->moved + op->received;

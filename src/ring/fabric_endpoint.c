@@ -137,7 +137,8 @@ static void deregister_all(struct fabric *fabric)
 /*
  * rxm closes a connection before it takes that connection's last completions, and
  * crashes when it posts a receive there again. So they are taken first, and dropped.
- * A read can take as few as one of them, and need not report it.
+ * A read can take as few as one of them, and need not report it. On Soft-RoCE
+ * more can come while it closes, for which the program sets FI_OFI_RXM_USE_SRX.
  */
 static void drain_verbs(struct fabric *fabric)
 {
@@ -188,9 +189,8 @@ int fabric_describe(struct fabric *fabric, struct ring_greeting *greeting)
 
 	snprintf(greeting->provider, sizeof(greeting->provider), "%s",
 		 fabric_provider(fabric->info));
-	greeting->flags =
-		(fabric->has_rma ? 0 : RING_TAGGED_ONLY) |
-		(fabric->longest_message == RING_PIECE ? RING_IN_PIECES : 0);
+	greeting->flags = (fabric->has_rma ? 0 : RING_TAGGED_ONLY) |
+			  fabric->piece_flags;
 	greeting->libfabric_version = libfabric.version();
 	greeting->protocol = fabric->info->ep_attr->protocol;
 	greeting->protocol_version = fabric->info->ep_attr->protocol_version;
@@ -227,7 +227,8 @@ int fabric_meet(struct fabric *fabric, struct fabric_peer *peer,
 			    greeting->provider);
 	*peer = (struct fabric_peer){
 		fabric, error, address,
-		fabric_longest_batch(fabric, greeting->libfabric_version)
+		fabric_longest_batch(fabric, greeting->libfabric_version),
+		fabric_longest_message(fabric, greeting)
 	};
 	TAILQ_INIT(&peer->refused_receives);
 	TAILQ_INIT(&peer->refused_transmits);

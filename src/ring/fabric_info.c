@@ -81,6 +81,16 @@ static bool reads_are_unsafe(const char *provider)
 }
 
 /*
+ * On verbs, rxm sends a message that is longer than a piece in segments. It crashes
+ * or hangs if a connection ends when only some of those have come. So we send none,
+ * unless a peer that does not know of pieces expects its tagged data whole.
+ */
+static bool segments_are_unsafe(const char *provider)
+{
+	return !strncasecmp(provider, "verbs", strlen("verbs"));
+}
+
+/*
  * Before 2.2, lnx claims the RMA of its links, but gives out one link's key for
  * all of them.
  */
@@ -101,7 +111,7 @@ static struct fi_info *query(const char *provider, const char *domain,
 	hints->caps = capabilities;
 	hints->mode = FI_CONTEXT | FI_CONTEXT2;
 	hints->ep_attr->type = FI_EP_RDM;
-	if (reads_are_unsafe(provider)) {
+	if (reads_are_unsafe(provider) || segments_are_unsafe(provider)) {
 		hints->tx_attr->msg_order = FI_ORDER_SAS;
 		hints->rx_attr->msg_order = FI_ORDER_SAS;
 	}
@@ -248,9 +258,15 @@ size_t fabric_longest_batch(const struct fabric *fabric, uint32_t version)
 	bool is_early = is_before(2, 2) ||
 			FI_VERSION_LT(version, FI_VERSION(2, 2));
 
-	return is_early && fabric_is(fabric->info, "cxi") ?
-		       EARLY_CXI_PIECE :
-		       fabric->longest_batch;
+	if (is_early && fabric_is(fabric->info, "cxi"))
+		return EARLY_CXI_PIECE;
+	return fabric->piece_flags ? RING_PIECE : fabric->longest_batch;
+}
+
+size_t fabric_longest_message(const struct fabric *fabric,
+			      const struct ring_greeting *peer)
+{
+	return fabric->piece_flags & peer->flags ? RING_PIECE : SIZE_MAX;
 }
 
 /*
@@ -331,7 +347,10 @@ int fabric_choose(struct fabric *fabric, const struct fabric_options *options,
 			  !lacks_rma(fabric_provider(fabric->info));
 	cautious = reads_are_unsafe(fabric->info->fabric_attr->prov_name);
 	fabric->has_rma_reads = fabric->has_rma && !cautious;
-	fabric->longest_message = cautious ? RING_PIECE : SIZE_MAX;
+	if (cautious)
+		fabric->piece_flags = RING_IN_PIECES;
+	else if (segments_are_unsafe(fabric->info->fabric_attr->prov_name))
+		fabric->piece_flags = RING_PREFERS_PIECES;
 	fabric->longest_batch = cautious || fabric_is(fabric->info, "cxi") ?
 					RING_PIECE :
 					RING_BATCH_SIZE;

@@ -44,6 +44,8 @@ int fabric_choose(struct fabric *fabric, const struct fabric_options *options,
 		  const struct address *local);
 /* The longest batch that suits us, and a peer with this @version of libfabric. */
 size_t fabric_longest_batch(const struct fabric *fabric, uint32_t version);
+size_t fabric_longest_message(const struct fabric *fabric,
+			      const struct ring_greeting *peer);
 const char *fabric_provider(const struct fi_info *info);
 bool fabric_is(const struct fi_info *info, const char *provider);
 bool fabric_uses_ip(const struct fi_info *info);

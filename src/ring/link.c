@@ -58,7 +58,7 @@ static size_t receive_size(const struct link *link)
 {
 	if (!link_on_fabric(link))
 		return RING_FRAME_SIZE;
-	return link->fabric->longest_batch;
+	return MIN(link->fabric->longest_batch, link->peer.longest_message);
 }
 
 /* One record may be longer than longest_batch, if the peer has asked for it. */

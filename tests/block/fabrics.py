@@ -53,6 +53,16 @@ def newer_libfabric(version="2"):
                   install) / "env/lib"
 
 
+def guest_program(share, version):
+    """The command for `slingstone` on Soft-RoCE, with libfabric 1 or 2."""
+    if version == "1":
+        return "/share/slingstone"
+    if not (share / "lib").exists():
+        shutil.copytree(newer_libfabric(), share / "lib", symlinks=True)
+    return ("env RDMAV_DRIVERS=/share/lib/libibverbs/librxe"
+            " LD_LIBRARY_PATH=/share/lib /share/slingstone")
+
+
 def strict():
     folder = sanitized() / "strict"
     if not folder.exists():

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from fabrics import newer_libfabric
+from fabrics import guest_program
 from peers.nvme import NQN
 from programs import released, until
 from test_guests import FIO, SOFT_ROCE, Pair
@@ -96,12 +96,7 @@ def test_ext4_and_fio_ride_out_restarts(ublk, provider):
 @pytest.mark.long
 @pytest.mark.parametrize("version", ["1", "2"])
 def test_verbs_carries_every_size(pair, guests, version):
-    prefix = "/share/slingstone"
-    if version == "2":
-        shutil.copytree(newer_libfabric(), guests.share / "lib", symlinks=True,
-                        dirs_exist_ok=True)
-        prefix = ("env RDMAV_DRIVERS=/share/lib/libibverbs/librxe"
-                  f" LD_LIBRARY_PATH=/share/lib {prefix}")
+    prefix = guest_program(guests.share, version)
     for side in pair.rig.sides:
         side(SOFT_ROCE)
     pair.job = pair.server.start(

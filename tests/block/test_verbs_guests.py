@@ -5,12 +5,14 @@ import subprocess
 
 import pytest
 
+from fabrics import guest_program
 from peers.nvme import NQN
 from programs import REPO, released
 from test_guests import SOFT_ROCE, Pair
 
 pytestmark = pytest.mark.long
 BROADCOM, MELLANOX = 0x14e4, 0x02c9
+OFI = f"ofi://$SERVER/{NQN}"
 
 
 @pytest.fixture
@@ -60,6 +62,62 @@ def test_hosts_share_an_endpoint(pair):
         "(($(/share/slingstone rpc /run/target.sock nvmf_subsystem_get_qpairs"
         f" '{{\"nqn\": \"{NQN}\"}}' | grep -c '\"qid\"') == 2))")
     pair.client("kill -KILL $(cat /run/frozen)")
+
+
+@pytest.fixture(params=["1", "2"])
+def program(guests, request):
+    return guest_program(guests.share, request.param)
+
+
+def serve_rings(pair, program):
+    pair.job = pair.server.start(
+        f"echo $$ >/run/target.pid; exec {program} serve --nqn {NQN} --volume"
+        " mem:8M --listen ofi://$SERVER?provider=verbs --allow-any-host")
+    pair.rig.await_output(pair.job, "slingstone attach")
+
+
+def busy_host(pair, command):
+    job = pair.client.start(f"""
+        sent() {{ cat /sys/class/net/eth0/statistics/tx_bytes; }}
+        goal=$(($(sent) + (1 << 20)))
+        {command} --seconds 600 &
+        echo $! >/run/host.pid
+        until (($(sent) > goal)); do kill -0 $!; sleep 0.1; done
+        echo busy
+        wait $!""")
+    pair.rig.await_output(job, "busy")
+    return job
+
+
+def test_hosts_die_in_the_middle_of_a_message(pair, program):
+    """On a slow link, one is nearly always half sent."""
+    serve_rings(pair, program)
+    pair.client("tc qdisc add dev eth0 root tbf rate 16mbit burst 8k limit 4m")
+    try:
+        for load in 3 * [f"{OFI} --bs 8k", f"{OFI}?tagged --bs 128k"]:
+            host = busy_host(pair,
+                             f"{program} perf {load} --rw write --depth 64")
+            pair.client("kill -KILL $(cat /run/host.pid)")
+            assert pair.rig.cluster.finish(host, 300) == 137
+    finally:
+        pair.client("tc qdisc del dev eth0 root")
+    pair.client(f"""
+        for size in 16384 16896 1000000; do
+            head -c $size /dev/urandom >/run/data
+            {program} copy --quiet /run/data {OFI}?tagged
+            {program} copy --quiet --size $size {OFI}?tagged - |
+                cmp - /run/data
+        done""")
+    pair.stop()
+
+
+def test_both_sides_close_while_messages_arrive(pair, program):
+    for _ in range(8):
+        serve_rings(pair, program)
+        host = busy_host(
+            pair, f"{program} perf {OFI} --rw randrw --bs 4k --depth 128")
+        pair.stop()
+        assert pair.rig.cluster.finish(host, 300) == 1, host.text
 
 
 @pytest.mark.parametrize("vendor", [BROADCOM, MELLANOX], ids=hex)
