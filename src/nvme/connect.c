@@ -32,6 +32,7 @@ static void settle_queue_locked(struct nvme_request *request,
 	/* Asked to authenticate again, Linux would drop the key that it has just got. */
 	queue->unproven = queue->challenged && !nvme_has_generated_key(queue);
 	nvme_controller_attach_locked(controller, queue);
+	nvme_queue_set_load_locked(queue, queue->id);
 	/* The caller has found room, unless this is discovery, which can do without. */
 	if (!queue->unproven)
 		nvme_room_admit_locked(queue);

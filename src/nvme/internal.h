@@ -45,6 +45,8 @@ struct nvme_group {
 	TAILQ_HEAD(, nvme_queue) queues;
 	void *contexts[NVME_MAX_TRANSPORTS];
 	struct nvme_group_totals totals;
+	/* Its queues, less those known to be admin queues. It changes under the lock. */
+	atomic_uint load;
 
 	struct pool pool;
 	/* See buffer.c. */
@@ -307,6 +309,7 @@ void nvme_namespace_announce_locked(struct nvme_subsystem *subsystem,
 
 /* queue.c */
 void nvme_queue_poke_locked(struct nvme_queue *queue);
+void nvme_queue_set_load_locked(struct nvme_queue *queue, bool is_load);
 /* Has the queue's own thread close it. */
 void nvme_queue_evict_locked(struct nvme_queue *queue, const char *reason);
 /*

@@ -81,6 +81,12 @@ static void stop(struct nvme_queue *queue)
 	nvme_unlock(nvme_target_of(queue));
 }
 
+void nvme_queue_set_load_locked(struct nvme_queue *queue, bool is_load)
+{
+	queue->group->load += is_load - queue->is_load;
+	queue->is_load = is_load;
+}
+
 /* Runs on closing, and again when the last request has been released. */
 static void wind_down(struct task *task)
 {
@@ -98,6 +104,7 @@ static void wind_down(struct task *task)
 		nvme_controller_detach_locked(queue);
 	loop_unpost(queue->loop, &queue->poke);
 	nvme_room_return_locked(queue);
+	nvme_queue_set_load_locked(queue, false);
 	pthread_cond_broadcast(&target->drained);
 	nvme_unlock(target);
 
@@ -167,6 +174,7 @@ static bool add(struct nvme_queue *queue)
 	nvme_lock(target);
 	open = target->queue_count;
 	has_room = nvme_room_take_locked(queue);
+	nvme_queue_set_load_locked(queue, has_room);
 	if (has_room && target->admitting)
 		loop_post(queue->loop, &queue->start);
 	else if (has_room)
@@ -179,12 +187,28 @@ static bool add(struct nvme_queue *queue)
 	return has_room;
 }
 
+/*
+ * Taking turns would not do. Many hosts open an admin queue and one I/O queue, and
+ * all the work would go to every second thread.
+ */
+static struct nvme_group *least_loaded_group(struct nvme_target *target)
+{
+	unsigned int count = target->group_count, first = target->next_group++;
+	struct nvme_group *best = &target->groups[first % count];
+
+	for (unsigned int i = 1; i < count; i++) {
+		struct nvme_group *other = &target->groups[(first + i) % count];
+
+		if (other->load < best->load)
+			best = other;
+	}
+	return best;
+}
+
 bool nvme_queue_add(struct nvme_port *port, struct nvme_queue *queue)
 {
-	struct nvme_target *target = port->target;
-
 	assign(queue, port->transport, port->id,
-	       &target->groups[target->next_group++ % target->group_count]);
+	       least_loaded_group(port->target));
 	return add(queue);
 }
 

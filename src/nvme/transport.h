@@ -227,6 +227,7 @@ struct nvme_queue {
 	struct nvme_controller *controller;
 	struct task start, wind_down;
 	bool stopped;
+	bool is_load; /* it counts towards its group's */
 	/*
 	 * See authenticate.c. The queue's own thread changes these two under the
 	 * target's lock.

@@ -10,6 +10,7 @@ import pytest
 from peers import nvme
 from peers.nvme import Queue, greeting
 from programs import released, until
+from test_vhost import CPUS
 
 QUEUES, BUSY = 7, 0x181
 
@@ -106,3 +107,12 @@ def test_accepting_goes_on_after_descriptors_ran_out(serve, tmp_path):
         assert host.receive().kind == nvme.IC_RESP
         assert b"true" in rpc.recv(100)
         assert agent.recv(9)[3] == 4, "HTTP/2 begins with SETTINGS"
+
+
+def test_hosts_with_one_queue_are_spread_over_the_threads(serve):
+    target = serve("null:1M", more=["--cpus", CPUS])
+    for _ in range(6):
+        target.controller().io()
+    counts = [group["current_io_qpairs"]
+              for group in target.rpc("nvmf_get_stats")["poll_groups"]]
+    assert counts == ([3, 3] if "," in CPUS else [6])
