@@ -111,6 +111,8 @@ uint64_t session_down_since(const struct session *session);
 unsigned int session_outstanding(const struct session *session);
 /* Whether it needs polling about once a second, to flush in time. */
 bool session_has_unflushed(const struct session *session);
+/* How a flush of its own has failed, until a caller's flush has reported that. */
+int session_flush_failure(const struct session *session);
 
 /* Takes the addresses of @path, and reconnects once its I/O has been answered. */
 void session_set_paths(struct session *session, const struct host_path *path);

@@ -77,18 +77,22 @@ static void *write_note(void *key)
 }
 
 /* The note's folder may be on the failing disk, so the caller must not wait for it. */
-void loss_report(struct loss *loss, const uuid_t key,
-		 const struct volume_io *io)
+void loss_note_soon(struct loss *loss, const uuid_t key)
 {
-	if (volume_io_reaches_host(io)) {
-		loss->reported = true;
-		return;
-	}
-	if (loss->has_writer || io->volume->inherited_loss)
+	if (loss->has_writer)
 		return;
 	uuid_copy(loss->key, key);
 	loss->has_writer =
 		!pthread_create(&loss->writer, NULL, write_note, loss->key);
+}
+
+void loss_report(struct loss *loss, const uuid_t key,
+		 const struct volume_io *io)
+{
+	if (volume_io_reaches_host(io))
+		loss->reported = true;
+	else if (!io->volume->inherited_loss)
+		loss_note_soon(loss, key);
 }
 
 void loss_settle(struct loss *loss, const uuid_t key,

@@ -10,7 +10,7 @@
  * hosts have lost. So it makes a note that the base found (inherited_loss) its own,
  * and a base that it was the last to use (loss_noted_above) leaves none.
  *
- * These functions block, except for loss_report(). @key names the storage.
+ * These functions block, except for the first two. @key names the storage.
  */
 #ifndef VOLUME_LOSS_H
 #define VOLUME_LOSS_H
@@ -28,10 +28,9 @@ struct loss {
 	uuid_t key;
 };
 
-/*
- * Call this before failing @io for lost writes, from one thread at a time. If no
- * host will see that, it starts a note at once, in case the target is killed.
- */
+/* Starts a note, in case the target is killed. One thread at a time may use @loss. */
+void loss_note_soon(struct loss *loss, const uuid_t key);
+/* Call this before failing @io for lost writes. It starts a note if no host will see that. */
 void loss_report(struct loss *loss, const uuid_t key,
 		 const struct volume_io *io);
 /*

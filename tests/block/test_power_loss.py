@@ -65,6 +65,53 @@ def test_a_loss_that_only_the_last_flush_met_fails_the_next_one(node, back):
     node("front", *STATE).controller().io().ok(nvme.FLUSH, 1)
 
 
+class OneFailure:
+    """For a relay. The back end fails one flush, as Linux's target does."""
+
+    FLUSH = b"\4\0\x48\0\x48\0\0\0\0"  # a capsule's header, and the opcode
+
+    def __init__(self, held=False):
+        self.has_begun, self.may_end = threading.Event(), threading.Event()
+        if not held:
+            self.may_end.set()
+
+    def __call__(self, data):
+        if self.has_begun.is_set() or self.FLUSH not in data:
+            return data
+        self.has_begun.set()
+        self.may_end.wait(nvme.PATIENCE)
+        return data.replace(self.FLUSH, self.FLUSH[:-1] + b"\x7c", 1)
+
+
+def test_every_host_hears_of_a_failure_that_is_reported_once(node, relay):
+    front, queue = chain(node, relay.port)
+    queue.write(0, b"a" * 512)
+    relay.edit = OneFailure()
+    for each in queue, front.controller().io():
+        assert each.call(nvme.FLUSH, 1).status == WRITE_FAULT
+    stop_with_loss(front)
+
+
+def test_a_loss_that_it_has_found_is_noted(node, back):
+    front, queue = chain(node, back.port)
+    queue.write(0, b"a" * 512)
+    lose_power(node, back, bytes(512))
+    until(lambda: list((front.folder / "state").glob("lost-*")))
+    front.kill()
+
+
+def test_a_failure_of_its_own_flush_is_noted(node):
+    back = node("back", *offer(BACK, "null:4G"))
+    relay = Relay(back.port)
+    relay.edit = OneFailure()
+    front, queue = chain(node, relay.port)
+    for first in range(0, 1 << 20, 1 << 16):
+        queue.ok(nvme.WRITE_ZEROES, 1, blocks(first, 1 << 16))
+    until(lambda: list((front.folder / "state").glob("lost-*")))
+    front.kill()
+    relay.close()
+
+
 # After a stop, a packed volume checks its journal, and here finds it whole.
 @pytest.mark.parametrize("layer, end", [
     ("%s", None), ("%s", stop_with_loss), ("packed:%s,size=1M", None),
@@ -72,25 +119,15 @@ def test_a_loss_that_only_the_last_flush_met_fails_the_next_one(node, back):
       for layer in ("%s", "packed:%s,size=1M"))])
 def test_a_failed_flush_that_no_host_saw_is_not_forgotten(node, back, relay,
                                                           layer, end):
-    """The back end fails one flush and no more, as Linux's target does."""
-    flushes = []
-
-    def fail_once(data):
-        if data[:4] == b"\4\0\x48\0" and not data[8] and not flushes:
-            flushes.append(data)
-            gone.wait(nvme.PATIENCE)
-            return data[:8] + b"\x7c" + data[9:]  # no such command
-        return data
-
     front = node("front", *STATE, *offer(NQN, layer % uri(relay.port)))
-    queue, gone = front.controller().io(), threading.Event()
+    queue = front.controller().io()
     queue.read(0, 1)
-    relay.edit = fail_once
+    failure = relay.edit = OneFailure(held=True)
     queue.write(0, b"a" * 512)
     queue.start(nvme.FLUSH, 1)
-    until(lambda: flushes)
+    assert failure.has_begun.wait(nvme.PATIENCE)
     queue.hang_up()
-    gone.set()
+    failure.may_end.set()
     until(lambda: list((front.folder / "state").glob("lost-*")))
     if end:
         end(front)

@@ -120,6 +120,11 @@ bool session_has_unflushed(const struct session *session)
 	return unflushed_is_pending(session->unflushed);
 }
 
+int session_flush_failure(const struct session *session)
+{
+	return session->unflushed->failure;
+}
+
 void session_set_paths(struct session *session, const struct host_path *path)
 {
 	session->wanted.path.address = path->address;

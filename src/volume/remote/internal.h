@@ -18,7 +18,7 @@ struct remote {
 	char complaint[sizeof(((struct error *)NULL)->text)]; /* last logged */
 	uuid_t notes_key;
 	struct loss loss;
-	bool fails_flushes; /* since a host has missed the failure of one */
+	bool fails_flushes; /* since one has failed */
 	atomic_uint current_path;
 	/* The control thread leaves new paths here, under the network's lock. */
 	struct host_path new_paths;

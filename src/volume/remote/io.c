@@ -11,14 +11,14 @@
 #define DEPTH 128
 #define SILENCE_MS 6000
 
-/* A back end may report a loss only once, and a host that has gone will ask again. */
+/* A back end may report a loss only once, but every host must hear of it. */
 static int judge_flush(struct remote *remote, const struct volume_io *io,
 		       int result)
 {
 	if (!result && (io->volume->inherited_loss || remote->fails_flushes))
 		result = -EIO;
 	if (remote_means_loss(result)) {
-		remote->fails_flushes |= volume_io_is_abandoned(io);
+		remote->fails_flushes = true;
 		loss_report(&remote->loss, remote->notes_key, io);
 	}
 	return result;
@@ -108,6 +108,14 @@ static void note_connection(struct remote *remote)
 	remote->network.connected = true;
 }
 
+/* The session keeps a loss that it has found for the next flush, but only in memory. */
+static void note_loss(struct remote *remote)
+{
+	if (!remote->fails_flushes)
+		loss_note_soon(&remote->loss, remote->notes_key);
+	remote->fails_flushes = true;
+}
+
 static void report(void *context, enum session_event event,
 		   const struct error *why)
 {
@@ -122,6 +130,7 @@ static void report(void *context, enum session_event event,
 		complain(remote, why);
 		break;
 	case SESSION_WRITES_LOST:
+		note_loss(remote);
 		log_line(
 			"the back end of the volume %s has lost writes that were not flushed; writes and flushes fail until the volume is created again",
 			remote->name);
@@ -180,6 +189,8 @@ void *remote_run(void *argument)
 			take_new_paths(remote);
 		fill_session(remote);
 		session_poll(remote->session, 0);
+		if (remote_means_loss(session_flush_failure(remote->session)))
+			note_loss(remote);
 		/* Callbacks have made room, and connecting has emptied the inbox. */
 		fill_session(remote);
 		if (!network->closing && !remote->has_new_paths)
