@@ -108,8 +108,17 @@ static bool occupy_locked(struct nvme_queue *queue, struct nvme_room room)
 
 bool nvme_port_must_wait(const struct nvme_port *port)
 {
+	struct nvme_target *target = port->target;
+	bool is_full;
+
 	/* The other half is for ports that cannot wait, and for larger claims. */
-	return port->target->leaving_queues >= MOST_LEAVING / 2;
+	if (target->leaving_queues < MOST_LEAVING / 2)
+		return false;
+	/* Those may linger for long, which matters only if another must be evicted. */
+	nvme_lock(target);
+	is_full = !fits(target, target->occupied, room_for(port->transport, 1));
+	nvme_unlock(target);
+	return is_full;
 }
 
 bool nvme_room_take_locked(struct nvme_queue *queue)

@@ -135,5 +135,8 @@ struct nvme_queue *nvme_stranger_choose_locked(const struct nvme_queue *needy)
 		largest = TAILQ_FIRST(&target->ranks[rank]);
 	if (largest && largest->surplus > own->surplus)
 		return TAILQ_FIRST(&largest->strangers);
+	/* Without a surplus, each of its strangers may be a queue that was promised. */
+	if (own->surplus <= 0)
+		return NULL;
 	return oldest == needy ? TAILQ_NEXT(oldest, origin_link) : oldest;
 }

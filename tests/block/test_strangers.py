@@ -138,3 +138,14 @@ def test_a_flood_that_never_pauses_exhausts_no_descriptors(small):
         enough.set()
         flooder.join()
     assert "open files" not in target.log and "refusing" not in target.log
+
+
+def test_a_newcomer_does_not_push_out_a_promised_queue(small):
+    target = small(5)
+    admin = target.controller(host=OTHER)
+    assert ask_for(admin, 4) == 4
+    promised = [Queue(target.port) for _ in range(4)]
+    assert Queue(target.port, greet=False).closed()
+    for qid, queue in enumerate(promised, 1):
+        assert not queue.connect(qid, controller=admin.id,
+                                 **admin.names).status
