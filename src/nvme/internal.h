@@ -470,6 +470,14 @@ void nvme_bars_update_all_locked(struct nvme_controller *controller);
 enum nvme_status nvme_bars_status(const struct nvme_command *command,
 				  uint8_t bars);
 
+static inline bool nvme_is_preempted(const struct nvme_request *request)
+{
+	const struct nvme_controller *controller = request->queue->controller;
+
+	return request->aborts != controller->aborts &&
+	       request->aborts < controller->last_abort[request->command.nsid];
+}
+
 /*
  * For an I/O command whose namespace has been found. A command may wait for its
  * data or its turn for any length of time, so this is asked before each step.
@@ -478,15 +486,13 @@ static inline enum nvme_status nvme_barred(const struct nvme_request *request,
 					   const struct nvme_namespace *ns)
 {
 	const struct nvme_controller *controller = request->queue->controller;
-	uint32_t id = request->command.nsid;
-	uint8_t bars = controller->bars[id];
+	uint8_t bars = controller->bars[request->command.nsid];
 	enum nvme_status status =
 		bars ? nvme_bars_status(&request->command, bars) : NVME_SUCCESS;
 
 	if (!nvme_controller_sees(controller, ns))
 		return NVME_INVALID_NAMESPACE;
-	if (!status && request->aborts != controller->aborts &&
-	    request->aborts < controller->last_abort[id])
+	if (!status && nvme_is_preempted(request))
 		return NVME_ABORTED_BY_PREEMPT;
 	return status;
 }

@@ -11,14 +11,15 @@ import pytest
 from peers import nvme
 from chains import (BACK, STATE, UUID, export, node, offer, paused,
                     start_write)
+from file_systems import frozen, mounted
 from peers.nvme import NQN, blocks
 from programs import RpcError, refusal, slingstone
 from reserving import (
     ACCESS_ALL, ACCESS_REGISTRANTS, ACQUIRE, BLOCK, CONFLICT,
     EXCLUSIVE_ACCESS, FORGET, IGNORE_KEY, INVALID_FIELD, MASK, PERSIST,
-    PERSISTENCE, PROTECTED, RELEASE, REPORT, WRITE_ALL, WRITE_EXCLUSIVE,
-    WRITE_PROTECT, WRITE_REGISTRANTS, Member, Report, fused, guarantees,
-    statuses)
+    PERSISTENCE, PROTECTED, REGISTER, RELEASE, REPORT, WRITE_ALL,
+    WRITE_EXCLUSIVE, WRITE_PROTECT, WRITE_REGISTRANTS, Member, Report, fused,
+    guarantees, statuses)
 from test_remote import uri
 
 __all__ = ["node"]
@@ -182,6 +183,24 @@ def test_a_write_that_awaited_its_data_stays_aborted(serve, reserved):
         assert member.queue.finish(late[member][0]).status == status
     assert survivor.queue.read(0, 256) == b"s" * 65536 + BLOCK * 128
     assert victim.write() == 0
+
+
+def test_a_registration_that_waited_its_turn_is_aborted(serve, tmp_path):
+    with mounted(tmp_path / "own", "4M") as folder:
+        target = serve(more=STATE)
+        (tmp_path / "disk").write_bytes(bytes(4096))
+        export(target, target.rpc("bdev_uring_create", filename="disk"),
+               ptpl_file="own/file")
+        victim, survivor = members(target, "ab")
+        assert not victim.register(1, PERSIST) and not survivor.register(2)
+        with frozen(folder):
+            abort = survivor.start(ACQUIRE, 2 | WRITE_EXCLUSIVE << 8, 2, 1)
+            survivor.report()  # which is answered after that has arrived
+            again = victim.start(REGISTER, 0, 0, 1)
+            victim.report()
+        assert survivor.queue.finish(abort).status == 0
+        assert victim.queue.finish(again).status == ABORTED_BY_PREEMPT
+        assert survivor.report().keys == {"b": 2}
 
 
 def test_memory_keeps_what_persists_when_it_is_exported_again(serve):

@@ -147,6 +147,8 @@ static enum nvme_status change(const struct nvme_request *request)
 
 	if (request->queue->abandoned)
 		return NVME_PATH_ERROR;
+	if (request->queue->id && nvme_is_preempted(request))
+		return NVME_ABORTED_BY_PREEMPT;
 	state = reservations_copy(request->use->ns->reservations);
 	if (!state)
 		return NVME_INTERNAL_ERROR;
