@@ -58,6 +58,7 @@ c_link_args = {flags}
         run("meson", "setup", build, "--cross-file=packaging/aarch64.ini",
             f"--cross-file={build}/sysroot.ini", "--auto-features=enabled",
             "-Diaa=disabled", "-Dwerror=true", "-Dtests=true", cwd=REPO)
+    run("ninja", "-C", build, "build.ninja")  # to learn of any new program
     run("meson", "compile", "-C", build, "slingstone:executable",
         "slingstone:shared_library", *PROGRAMS, "crashes", "migration",
         "stacks")
