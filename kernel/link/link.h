@@ -284,6 +284,7 @@ struct kfl_dialer {
 
 	/* private */
 	struct kfl_lane *lane;
+	__be32 lane_home; /* the address of ours for which the lane was chosen */
 	struct list_head entry;
 	u32 own_rail, peer_rail;
 	unsigned int moves; /* since the last connection */

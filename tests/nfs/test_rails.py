@@ -88,6 +88,23 @@ def test_a_nic_that_cannot_be_used_is_left_alone(twin_rig):
     check()
 
 
+def test_a_mount_follows_its_route_to_another_subnet(twin_rig):
+    rig = twin_rig
+    for side, host in (rig.server, 1), (rig.client, 2):
+        side("ip address flush dev eth1;"
+             f"ip address add 198.51.100.{host}/24 dev eth1; sleep 1")
+    rig.server("ip address add 203.0.113.1/32 dev lo")
+    rig.client("""
+        ip route add 203.0.113.1 via $SERVER metric 1
+        ip route add 203.0.113.1 via 198.51.100.1 metric 2
+        mount -o $MOUNT_OPTS,vers=4.2 203.0.113.1:/export /mnt""")
+    use_every_connection(rig)
+    assert set(devices(rig.client)) == {"cxi0"}
+    rig.client("ip link set eth0 down")
+    use_every_connection(rig)
+    assert set(devices(rig.client)) == {"cxi1"}
+
+
 @pytest.mark.parametrize("name, device, loss", [
     ("server", "cxi1", "link"), ("server", "cxi1", "silence"),
     ("client", "cxi0", "link"), ("client", "cxi1", "silence"),

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
  * Dialers. Each keeps its lane from one connection to the next, so that
- * reconnecting opens nothing, unless the lane's NIC has to close or another is
- * due. The client chooses the rail at both ends: consecutive dialers take
+ * reconnecting opens nothing, unless the lane's NIC has to close, another is due,
+ * or the route has moved. The client chooses the rail at both ends: consecutive dialers take
  * consecutive ones, and a failure moves only the dialer that met it.
  */
 
@@ -105,6 +105,7 @@ static void kfl_dialer_keep(struct kfl_dialer *dialer, struct kfl_lane *lane)
 	if (dialer->lane)
 		kfl_dialer_drop_lane(dialer);
 	dialer->lane = lane;
+	WRITE_ONCE(dialer->lane_home, dialer->home);
 	list_add(&dialer->entry, &kfl_dialers);
 	spin_unlock(&kfl_dialers_lock);
 }
@@ -158,7 +159,8 @@ struct kfl_lane *kfl_dialer_lane(struct kfl_dialer *dialer, __be32 home,
 	struct kfl_lane *lane = kfl_dialer_kept_lane(dialer, vni);
 	int err;
 
-	if (lane && !kfl_rail_is_outdated(lane->nic->name, dialer->own_rail))
+	if (lane && home == READ_ONCE(dialer->lane_home) &&
+	    !kfl_rail_is_outdated(lane->nic->name, dialer->own_rail))
 		return lane;
 	kfl_lane_put(lane);
 	err = kfl_dialer_change(dialer, home, vni,
