@@ -119,6 +119,21 @@ static void kfl_segment_post(struct kfl_segment *segment)
 		kfl_retry_later(conn, msecs_to_jiffies(KFL_STARVED_DELAY_MS));
 }
 
+/*
+ * kfi_cxi reports a receive before it unlists it, and a cancel takes the first one
+ * with our context. That can be the segment's last post, so we cancel them all.
+ */
+static bool kfl_cancel_receive(struct kfl_segment *segment)
+{
+	ssize_t err;
+
+	do
+		err = kfi_cancel(&segment->conn->lane->rx->fid,
+				 &segment->context);
+	while (!err);
+	return err != -EAGAIN;
+}
+
 /* Under the lock. Whatever a cancel finds, exactly one completion follows. */
 static void kfl_segment_cancel_if_due(struct kfl_segment *segment)
 {
@@ -127,11 +142,10 @@ static void kfl_segment_cancel_if_due(struct kfl_segment *segment)
 	if (segment->state != KFL_POSTED || segment->posting ||
 	    (kfl_segment_is_wanted(segment) && !is_diverting))
 		return;
-	if (kfi_cancel(&segment->conn->lane->rx->fid, &segment->context) ==
-	    -EAGAIN)
-		kfl_segment_refused(segment, -EAGAIN);
-	else
+	if (kfl_cancel_receive(segment))
 		segment->state = KFL_CANCELLING;
+	else
+		kfl_segment_refused(segment, -EAGAIN);
 }
 
 /* Cancels or retires the segment if that is due, and releases the lock. */
