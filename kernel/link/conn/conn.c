@@ -33,8 +33,9 @@ static void kfl_conn_free(struct work_struct *work)
 	kfl_buf_free(&conn->hello.buf);
 	if (conn->peer != KFI_ADDR_NOTAVAIL)
 		kfi_av_remove(conn->lane->nic->av, &conn->peer, 1, 0);
-	kfl_lane_put(conn->lane);
+	/* A sender may look at a branch's lane for as long as it is attached. */
 	kfl_branch_detach(conn);
+	kfl_lane_put(conn->lane);
 	kfree_rcu(conn, rcu);
 	module_put(owner);
 }

@@ -149,32 +149,12 @@ static void kfl_refuse(struct kfl_conn *conn, enum kfw_verdict verdict,
 	kfl_control_send(conn, deadline);
 }
 
-/* The server's half, up to its own hello. */
-bool kfl_answer(struct kfl_conn *conn)
+static bool kfl_greet(struct kfl_conn *conn, unsigned long deadline)
 {
-	unsigned long deadline = jiffies + KFL_HANDSHAKE_TIME;
-	int err = kfl_control_receive(conn, deadline);
-	struct kfl_lane *lane;
+	struct kfl_lane *lane =
+		kfl_lane_get(kfl_home_address(conn->control->sk),
+			     conn->theirs.rail, conn->ours.vni, true);
 
-	conn->ours.vni = kfl_vni_for(conn);
-	if (err == -EPROTONOSUPPORT) {
-		kfl_refuse(conn, KFW_REFUSED_VERSION, deadline);
-		kfl_log_other_version(conn);
-	}
-	if (err)
-		return false;
-	conn->ours.highest_version = conn->theirs.version;
-	if (conn->theirs.verdict != KFW_ACCEPTED) {
-		kfl_conn_reject(conn, "handshake", "an offer with a verdict");
-		return false;
-	}
-	if (conn->theirs.vni != conn->ours.vni) {
-		kfl_refuse(conn, KFW_REFUSED_VNI, deadline);
-		kfl_log_other_vni(conn);
-		return false;
-	}
-	lane = kfl_lane_get(kfl_home_address(conn->control->sk),
-			    conn->theirs.rail, conn->ours.vni, true);
 	if (IS_ERR(lane)) {
 		kfl_refuse(conn, KFW_REFUSED_NO_FABRIC, deadline);
 		kfl_log_no_fabric(conn, PTR_ERR(lane));
@@ -194,6 +174,52 @@ bool kfl_answer(struct kfl_conn *conn)
 	/* We may have answered with an address that our NIC has lost. */
 	kfl_nics_suspect();
 	return false;
+}
+
+/*
+ * If one of our NICs goes silent, every busy client dials a branch to it, and each
+ * of those handshakes lasts until its deadline. They must leave places for others.
+ */
+static bool kfl_greet_branch(struct kfl_conn *conn, unsigned long deadline)
+{
+	static atomic_t count;
+	bool greeted = false;
+
+	if (atomic_inc_return(&count) <= KFL_BRANCH_HANDSHAKES)
+		greeted = kfl_greet(conn, deadline);
+	else
+		kfl_conn_fail(conn,
+			      "%u branches are in their handshakes already",
+			      KFL_BRANCH_HANDSHAKES);
+	atomic_dec(&count);
+	return greeted;
+}
+
+/* The server's half, up to its own hello. */
+bool kfl_answer(struct kfl_conn *conn)
+{
+	unsigned long deadline = jiffies + KFL_HANDSHAKE_TIME;
+	int err = kfl_control_receive(conn, deadline);
+
+	conn->ours.vni = kfl_vni_for(conn);
+	if (err == -EPROTONOSUPPORT) {
+		kfl_refuse(conn, KFW_REFUSED_VERSION, deadline);
+		kfl_log_other_version(conn);
+	}
+	if (err)
+		return false;
+	conn->ours.highest_version = conn->theirs.version;
+	if (conn->theirs.verdict != KFW_ACCEPTED) {
+		kfl_conn_reject(conn, "handshake", "an offer with a verdict");
+		return false;
+	}
+	if (conn->theirs.vni != conn->ours.vni) {
+		kfl_refuse(conn, KFW_REFUSED_VNI, deadline);
+		kfl_log_other_vni(conn);
+		return false;
+	}
+	return conn->theirs.path ? kfl_greet_branch(conn, deadline) :
+				   kfl_greet(conn, deadline);
 }
 
 static int kfl_read_answer(struct kfl_conn *conn, unsigned long deadline)
