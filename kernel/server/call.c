@@ -7,6 +7,10 @@
  * get their turns in order. Until then they are queued, which costs only their
  * own size; and when even that is too much, the client is told to keep them.
  *
+ * A connection that nfsd has yet to accept, or that is fenced, could not give a turn
+ * back, and enough of those would stop the server. So it gets none until nfsd has
+ * first asked it for a call.
+ *
  * The link never runs receive() and granted() together, so conn->queued stays
  * as it is between two holds of conn->lock.
  */
@@ -82,6 +86,19 @@ static enum kfs_call_state kfs_first_state(const struct kfs_call *call)
 	return call->header.read.present ? KFS_UNPULLED : KFS_READY;
 }
 
+void kfs_begin_turns(struct kfs_conn *conn)
+{
+	struct kfs_call *first;
+
+	spin_lock(&conn->lock);
+	first = list_first_entry_or_null(&conn->calls, struct kfs_call, entry);
+	if (first && !conn->takes_turns)
+		kfl_budget_queue(conn->link,
+				 kfs_turn_size(conn, &first->header));
+	WRITE_ONCE(conn->takes_turns, true);
+	spin_unlock(&conn->lock);
+}
+
 void kfs_turn_granted(void *user)
 {
 	struct kfs_conn *conn = user;
@@ -113,7 +130,8 @@ static bool kfs_admit(struct kfs_conn *conn, const struct kfw_header *header,
 {
 	*account = KFL_WORKING;
 	*charge = kfs_turn_size(conn, header);
-	if (!conn->queued && kfl_budget_take(conn->link, *account, *charge))
+	if (READ_ONCE(conn->takes_turns) && !conn->queued &&
+	    kfl_budget_take(conn->link, *account, *charge))
 		return true;
 	*account = kfs_is_short(header) ? KFL_SHORT_QUEUED : KFL_LONG_QUEUED;
 	*charge = kfs_call_size(header);
@@ -149,6 +167,7 @@ static void kfs_call_add(struct kfs_call *call)
 {
 	enum kfs_call_state state = kfs_first_state(call);
 	struct kfs_conn *conn = call->conn;
+	bool awaits_turn;
 
 	spin_lock(&conn->lock);
 	if (!conn->credits_used++)
@@ -156,11 +175,13 @@ static void kfs_call_add(struct kfs_call *call)
 	call->state = state;
 	call->number = conn->calls_received++;
 	list_add_tail(&call->entry, &conn->calls);
-	if (state == KFS_QUEUED && !conn->queued++)
+	conn->queued += state == KFS_QUEUED;
+	awaits_turn = state == KFS_QUEUED && conn->takes_turns;
+	if (awaits_turn && conn->queued == 1)
 		kfl_budget_queue(conn->link,
 				 kfs_turn_size(conn, &call->header));
 	spin_unlock(&conn->lock);
-	if (state == KFS_QUEUED)
+	if (awaits_turn)
 		kfl_count(calls_queued, 1);
 	else
 		kfs_conn_wake(conn);

@@ -118,6 +118,8 @@ int kfs_recvfrom(struct svc_rqst *rqstp)
 	bool more;
 
 	compat_reset_reply_pages(rqstp);
+	if (!READ_ONCE(conn->takes_turns))
+		kfs_begin_turns(conn);
 	call = kfs_next_call(conn, &more);
 	rqstp->rq_xprt_ctxt = call;
 	svc_xprt_received(&conn->xprt);

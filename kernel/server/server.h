@@ -56,6 +56,7 @@ struct kfs_conn {
 
 	spinlock_t lock; /* everything below, and each listed call's state */
 	bool closed;
+	bool takes_turns; /* nfsd has asked it for a call */
 	struct list_head calls; /* that nfsd has yet to take, oldest first */
 	u32 calls_received;
 	unsigned int queued; /* the newest calls, which wait for their turn */
@@ -145,6 +146,7 @@ void kfs_start_pulls(struct kfs_conn *conn);
 /* call.c */
 bool kfs_receive(void *conn, struct kfl_conn *link, const void *data,
 		 size_t len);
+void kfs_begin_turns(struct kfs_conn *conn);
 void kfs_turn_granted(void *conn);
 void kfs_call_return_credit(struct kfs_call *call);
 void kfs_call_free(struct kfs_call *call);

@@ -4,6 +4,7 @@ import pytest
 
 from programs import until
 from rig import FOREVER, FREEZE, MIB, THAW, rogue
+from test_invariants import block_nfsd, make_folders
 
 SMALLEST = "server_buffer_mib=16"
 # The rogue serves no reads, so each such call keeps its turn.
@@ -107,6 +108,8 @@ links = [connect()]
 links += [connect(links[0].fabric, conn_id=number, tag_base=number << 32)
           for number in range(2, 9)]
 for link in links:
+    link.ping()  # so that nfsd has accepted it
+for link in links:
     hoard(link, 8)
 pause("hoarded")"""))
     rig.await_output(job, "hoarded")
@@ -117,6 +120,30 @@ pause("hoarded")"""))
     until(lambda: 0 < held(rig.server) <= 6 * MIB)
     rig.resume("hoarded")
     rig.finish(job)
+
+
+@pytest.mark.long
+def test_connection_that_nfsd_has_not_accepted_gets_no_turn(rig):
+    def working():
+        return int(rig.server.table("budget")[0]["used_bytes"])
+
+    rig.mount("3")
+    make_folders(rig)
+    blocked = block_nfsd(rig)
+    job = rig.client.start(rogue(HOARD + """
+from pacing import pause
+link = connect()
+hoard(link, 4)
+link.send(b"", ECHO)
+assert link.receive(ECHO_REPLY) == b""
+pause("hoarded")"""))
+    rig.await_output(job, "hoarded")
+    assert working() < MIB
+    rig.server(THAW)
+    until(lambda: working() > 4 * MIB)
+    rig.resume("hoarded")
+    rig.finish(job)
+    rig.finish(blocked)
 
 
 @pytest.mark.long
