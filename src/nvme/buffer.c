@@ -178,7 +178,8 @@ static bool works_in_place(struct nvme_request *request)
 	    (command->opcode != NVME_READ && command->opcode != NVME_WRITE))
 		return false;
 	ns = nvme_namespace_find(queue->controller->subsystem, command->nsid);
-	return ns && ns->volume->ops->takes_vectors && !ns->volume->gate &&
+	return ns && volume_may_use_guest_pages(ns->volume) &&
+	       !ns->volume->gate &&
 	       queue->transport->gather(request, ns->volume->config.block_size);
 }
 

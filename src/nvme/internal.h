@@ -144,7 +144,9 @@ struct nvme_controller {
 	bool is_concatenated; /* its admin queue came with a generated key */
 	bool has_lost_id; /* to another controller, before it had authenticated */
 	uint32_t cc;
-	bool ready, failed, shut_down;
+	bool ready, failed;
+	unsigned int shutdown_flushes; /* that are still running */
+	bool shutdown_failed;
 	uint64_t fence;
 	unsigned int granted_queues; /* the highest ID that it may use */
 	/*

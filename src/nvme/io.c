@@ -142,6 +142,11 @@ enum nvme_status nvme_io_start(struct nvme_request *request,
 	io->loop = queue->loop;
 	io->done = volume_done;
 	io->abandoned = &queue->abandoned;
+	/*
+	 * An admin queue only flushes, as for a shutdown. If that fails, none
+	 * of the programs or file systems that wrote the data hears of it.
+	 */
+	io->is_internal = !queue->id;
 	request->use = &ns->uses[queue->group->index];
 	request->use->pooled += pooled_bytes(request);
 	nvme_namespace_enter(request->use);
@@ -187,7 +192,7 @@ static enum nvme_status access_blocks(struct nvme_request *request,
 		return status;
 	/* The namespace was exchanged since the host's pages were gathered. */
 	if (action != VOLUME_ZERO && !request->data &&
-	    !ns->volume->ops->takes_vectors)
+	    !volume_may_use_guest_pages(ns->volume))
 		return NVME_TRANSIENT_ERROR;
 	return nvme_io_start(request, ns, action, command->io.first_block,
 			     command->io.more_blocks + 1, request->data);

@@ -20,6 +20,18 @@ bool nvme_controller_ready_locked(struct nvme_controller *controller)
 	return controller->ready;
 }
 
+/*
+ * A shutdown whose flush has failed never completes. Linux does not look at the
+ * fatal bit while it waits for one, and would take completion for success.
+ */
+static uint32_t shutdown_status_locked(const struct nvme_controller *controller)
+{
+	if (controller->shutdown_failed)
+		return NVME_CSTS_SHUTTING_DOWN | NVME_CSTS_FATAL;
+	return controller->shutdown_flushes ? NVME_CSTS_SHUTTING_DOWN :
+					      NVME_CSTS_SHUT_DOWN;
+}
+
 static uint32_t status_locked(struct nvme_controller *controller)
 {
 	uint32_t status = controller->failed ? NVME_CSTS_FATAL : 0;
@@ -30,8 +42,7 @@ static uint32_t status_locked(struct nvme_controller *controller)
 	     nvme_io_queue_count_locked(controller)))
 		status |= NVME_CSTS_READY;
 	if (controller->cc & NVME_CC_SHUTDOWN)
-		status |= controller->shut_down ? NVME_CSTS_SHUT_DOWN :
-						  NVME_CSTS_SHUTTING_DOWN;
+		status |= shutdown_status_locked(controller);
 	return status;
 }
 
@@ -61,8 +72,12 @@ enum nvme_status nvme_property_get(struct nvme_request *request)
 
 static void finish_shutdown(struct nvme_request *request)
 {
+	struct nvme_controller *controller = request->queue->controller;
+
 	nvme_lock(nvme_target_of(request->queue));
-	request->queue->controller->shut_down = true;
+	controller->shutdown_flushes--;
+	if (request->first_failure)
+		controller->shutdown_failed = true;
 	nvme_unlock(nvme_target_of(request->queue));
 }
 
@@ -88,12 +103,11 @@ enum nvme_status nvme_property_set(struct nvme_request *request)
 		else
 			nvme_fence_raise_locked(controller);
 	}
-	/*
-	 * The flag is also cleared when a shutdown begins. The flush of an
-	 * earlier, abandoned shutdown may have set it since.
-	 */
-	if (!(cc & NVME_CC_SHUTDOWN) || !(old & NVME_CC_SHUTDOWN))
-		controller->shut_down = false;
+	/* A new shutdown does not inherit the failure of one that has ended. */
+	if (!(old & NVME_CC_SHUTDOWN))
+		controller->shutdown_failed = false;
+	if (cc & NVME_CC_SHUTDOWN)
+		controller->shutdown_flushes++;
 	nvme_unlock(nvme_target_of(request->queue));
 
 	if (reset)

@@ -65,6 +65,11 @@ struct volume_io {
 	 * -ECANCELED.
 	 */
 	const atomic_bool *abandoned;
+	/*
+	 * Optional. Set while the host may leave without looking at the result.
+	 * The operation still runs, but its failure does not count as reported.
+	 */
+	const atomic_bool *may_go_unseen;
 	bool is_internal; /* the target's own, so no host sees its result */
 	struct loop *loop;
 	/* This runs on that loop with 0 or -errno, maybe before submitting returns. */
@@ -106,7 +111,8 @@ static inline bool volume_io_is_abandoned(const struct volume_io *io)
 
 static inline bool volume_io_reaches_host(const struct volume_io *io)
 {
-	return !io->is_internal && !volume_io_is_abandoned(io);
+	return !io->is_internal && !volume_io_is_abandoned(io) &&
+	       !(io->may_go_unseen && *io->may_go_unseen);
 }
 
 /* How full a volume is. What a kind cannot tell stays zero. */
@@ -286,6 +292,16 @@ static inline const struct volume *volume_bottom(const struct volume *volume)
 static inline bool volume_is_read_only(const struct volume *volume)
 {
 	return volume->config.read_only || volume->frozen;
+}
+
+/*
+ * A read-only volume may not. Its file's lock is shared, so the next target would
+ * not wait for a killed one's reads, and those could land in pages that the guest
+ * has reused.
+ */
+static inline bool volume_may_use_guest_pages(const struct volume *volume)
+{
+	return volume->ops->takes_vectors && !volume->config.read_only;
 }
 
 /* The lowest volume that has @volume's blocks at the same offsets. */

@@ -357,18 +357,6 @@ def test_a_reset_or_new_map_waits_for_running_requests(locked):
     assert monitor.queue.used_index == 2 and monitor.queue.finish(head) == OK
 
 
-def test_a_successor_waits_for_running_requests(locked):
-    first = Monitor(locked.folder / "blk")
-    assert is_closed(connect(first.path))
-    hold_writes(first.queue, [7])
-    first.link.close()
-    second = connect(first.path)
-    second.sendall(struct.pack("<III", v.GET_FEATURES, 1, 0))
-    assert is_quiet(second)
-    unlock(locked)
-    assert second.recv(20) and first.queue.used_index == 2
-
-
 @pytest.mark.parametrize("second_end", [
     "kill", pytest.param("stop", marks=pytest.mark.long)])
 def test_requests_survive_restarts_and_run_once(start, locked, second_end):

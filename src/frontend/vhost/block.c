@@ -71,12 +71,7 @@ static bool can_work_in_place(const struct vhost_request *request)
 	for (unsigned int i = chain->first; i < chain->end; i++)
 		bits |= (uintptr_t)chain->parts[i].iov_base |
 			chain->parts[i].iov_len;
-	/*
-	 * A read-only volume gets a buffer. Its file's lock is shared, so the
-	 * next target would not wait for a killed one's reads, and those could
-	 * land in pages that the guest has reused.
-	 */
-	return volume->ops->takes_vectors && !volume->config.read_only &&
+	return volume_may_use_guest_pages(volume) &&
 	       request->left <= LARGEST_IN_PLACE &&
 	       !(bits & (volume->config.block_size - 1));
 }
@@ -193,7 +188,8 @@ static void volume_done(struct volume_io *io, int result)
 
 	request->queue->held -= request->weight;
 	request->weight = 0;
-	request->gave_up = result == -ETIMEDOUT || result == -ENOKEY;
+	request->gave_up = result == -ETIMEDOUT || result == -ENOKEY ||
+			   result == -ECANCELED;
 	if (!result && request->buffer && request->action == VOLUME_READ)
 		vhost_chain_copy(&request->chain, request->buffer, length,
 				 true);
@@ -230,12 +226,14 @@ void vhost_block_submit(struct vhost_request *request)
 	io->data = request->buffer;
 	io->vector = &chain->parts[chain->first];
 	io->vector_count = chain->end - chain->first;
+	io->abandoned = &session->abandoned;
+	io->may_go_unseen = &request->queue->paused;
 	io->loop = request->queue->loop;
 	io->done = volume_done;
 	if (request->buffer && action == VOLUME_WRITE)
 		vhost_chain_copy(chain, request->buffer, io->length, false);
-	if (vhost_memory_lost(session))
-		vhost_ring_complete(request, VIRTIO_BLK_S_IOERR);
+	if (vhost_memory_lost(session) || session->abandoned)
+		volume_done(io, -ECANCELED);
 	else if (!volume_submit(session->config->volume, io))
 		note_held(request);
 }

@@ -58,7 +58,8 @@ struct vhost_chain {
 
 struct vhost_request {
 	struct vhost_queue *queue;
-	bool busy, gave_up;
+	bool busy;
+	bool gave_up; /* it failed because its wait was cut short */
 	uint64_t weight; /* in queue->held */
 	enum volume_action action;
 	uint64_t offset, left; /* of the volume */
@@ -83,6 +84,12 @@ struct vhost_queue {
 	/* Only the session's thread uses these. */
 	enum { VHOST_IDLE, VHOST_RUNNING, VHOST_DRAINING } state;
 	struct task start, stop, stopped;
+	/*
+	 * A copy of "not running" that volumes' threads may read. A queue is
+	 * stopped before a reset or an exit, and the guest then never looks at
+	 * the last completions.
+	 */
+	atomic_bool paused;
 
 	/* The queue's thread owns these while the queue runs. */
 	struct vring_desc *descriptors;
@@ -113,7 +120,12 @@ struct vhost_session {
 	 * the session ends.
 	 */
 	unsigned int draining;
-	bool ending;
+	atomic_bool ending; /* queues read it too */
+	/*
+	 * Set after ending, once the monitor has hung up. The guest may by then
+	 * run elsewhere, so volumes drop the requests that still wait.
+	 */
+	atomic_bool abandoned;
 
 	uint64_t features;
 	struct guest_memory memory, journal;
@@ -138,7 +150,7 @@ struct vhost_server {
 	struct loop *loop;
 	struct unix_listener listener;
 	struct vhost_session *session;
-	atomic_bool stopping; /* queues read it too */
+	bool stopping;
 	sem_t stopped;
 };
 

@@ -114,6 +114,7 @@ int vhost_queue_resume(struct vhost_queue *queue, struct error *error)
 		return fail_memory(error);
 	}
 	queue->state = VHOST_RUNNING;
+	queue->paused = false;
 	loop_post(queue->loop, &queue->start);
 	return 0;
 }

@@ -42,9 +42,9 @@ static void break_ring(struct vhost_queue *queue, const char *reason)
 }
 
 /*
- * Returns whether a request stays unfinished, for the next target to run again.
+ * Returns whether a request stays unfinished, for the next session to run again.
  * If the guest's memory was lost, its data may have been zeroes of our own. If
- * the device is stopping, its wait for a key or a back end was cut short, and
+ * the session is ending, its wait for a key or a back end was cut short, and
  * the guest should not see that as a disk error.
  */
 static bool is_left_to_successor(const struct vhost_request *request)
@@ -52,8 +52,7 @@ static bool is_left_to_successor(const struct vhost_request *request)
 	const struct vhost_queue *queue = request->queue;
 
 	return vhost_memory_lost(queue->session) ||
-	       (request->gave_up && queue->record &&
-		queue->session->server->stopping);
+	       (request->gave_up && queue->record && queue->session->ending);
 }
 
 void vhost_ring_complete(struct vhost_request *request, uint8_t status)

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/unix_socket.h"
 #include "frontend/vhost/internal.h"
 
 #define SIZE_CHECK_MS 500
@@ -22,6 +23,7 @@ static void destroy(struct vhost_session *session)
 	guest_unmap_all(&session->journal);
 	unix_inbox_clear(&session->inbox);
 	loop_stop_ticker(server->loop, &session->size_check);
+	loop_unwatch(server->loop, &session->socket);
 	if (session->notice_fd >= 0)
 		close(session->notice_fd);
 	/*
@@ -38,16 +40,31 @@ void vhost_session_pause(struct vhost_queue *queue)
 	if (queue->state != VHOST_RUNNING)
 		return;
 	queue->state = VHOST_DRAINING;
+	queue->paused = true;
 	queue->session->draining++;
 	loop_post(queue->loop, &queue->stop);
 }
 
+/*
+ * A drain can be long, and a monitor that is stuck in one is likely to be killed.
+ * So messages wait meanwhile, but a hang-up does not.
+ */
+static void watch_only_for_hang_up(struct vhost_session *session)
+{
+	loop_rewatch(session->server->loop, &session->socket, EPOLLRDHUP);
+}
+
 void vhost_session_end(struct vhost_session *session)
 {
-	session->ending = true;
-	loop_unwatch(session->server->loop, &session->socket);
+	/* This comes first, so that no failure that we hide counts as reported. */
 	for (int i = 0; i < VHOST_MAX_QUEUES; i++)
 		vhost_session_pause(&session->queues[i]);
+	session->ending = true;
+	session->abandoned = unix_has_hung_up(session->socket.fd);
+	if (session->abandoned)
+		loop_unwatch(session->server->loop, &session->socket);
+	else
+		watch_only_for_hang_up(session);
 	if (!session->draining)
 		destroy(session);
 }
@@ -82,11 +99,9 @@ void vhost_session_drained(struct vhost_session *session)
 		destroy(session);
 		return;
 	}
-	if (loop_watch(session->server->loop, &session->socket, EPOLLIN))
-		fail_errno(&error, "cannot watch its socket");
-	else if (!finish_message(session, &error))
-		return;
-	give_up(session, &error);
+	loop_rewatch(session->server->loop, &session->socket, EPOLLIN);
+	if (finish_message(session, &error))
+		give_up(session, &error);
 }
 
 static int receive(struct vhost_session *session, struct error *error)
@@ -109,13 +124,18 @@ static void socket_ready(struct watch *watch, uint32_t events)
 	struct vhost_session *session =
 		container_of(watch, struct vhost_session, socket);
 	struct error error;
-	int result = receive(session, &error);
+	int result;
 
+	if (session->draining) {
+		vhost_session_end(session);
+		return;
+	}
+	result = receive(session, &error);
 	if (result == -EAGAIN)
 		return;
 	result = result ?: vhost_message_prepare(session, &error);
 	if (!result && session->draining)
-		loop_unwatch(session->server->loop, watch);
+		watch_only_for_hang_up(session);
 	else if (result || finish_message(session, &error))
 		give_up(session, &error);
 }

@@ -51,8 +51,22 @@ struct pci_sq *pci_sq_create(struct pci_function *function, struct pci_cq *cq,
 void pci_sq_list_locked(struct pci_sq *sq)
 {
 	sq->cq->references++;
+	sq->function->holds++;
 	sq->function->sqs[sq->id] = sq;
 	TAILQ_INSERT_TAIL(&sq->function->all_sqs, sq, link);
+}
+
+/* The admin queue has a hold too, so the last one ends after detach(). */
+void pci_sq_let_go(struct pci_sq *sq)
+{
+	struct pci_function *function = sq->function;
+	bool was_last;
+
+	pci_lock(function);
+	was_last = !--function->holds;
+	pci_unlock(function);
+	if (was_last)
+		function->leaving->destroy(function->leaving);
 }
 
 void pci_sq_destroy(struct pci_sq *sq)
@@ -225,9 +239,10 @@ static void detach(struct pci_function *function)
 	pci_drop_io_queues(function);
 	pci_lock(function);
 	function->attachment = NULL;
+	function->leaving = attachment;
 	loop_unpost(function->admin->base.loop, &function->pause_checker);
 	pci_unlock(function);
-	attachment->destroy(attachment);
+	attachment->stop(attachment);
 }
 
 static void queue_stop(struct nvme_queue *queue)
@@ -240,6 +255,9 @@ static void queue_stop(struct nvme_queue *queue)
 		pci_fail(sq, NULL);
 	else
 		detach(sq->function);
+	sq->has_stopped = true;
+	if (!sq->in_place)
+		pci_sq_let_go(sq);
 }
 
 static void queue_free(struct nvme_queue *queue)

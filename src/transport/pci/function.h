@@ -41,7 +41,15 @@ struct pci_attachment {
 	int (*start)(struct pci_attachment *attachment, struct loop *home);
 	/* The pause has been reached. It ends when this returns. */
 	void (*paused)(struct pci_attachment *attachment);
-	/* This is the last call, and it comes even if start() has failed. */
+	/*
+	 * The attachment must make no more calls. This is the last call on the
+	 * home thread, and it comes even if start() has failed.
+	 */
+	void (*stop)(struct pci_attachment *attachment);
+	/*
+	 * This follows on any poll group, once nothing uses the machine's memory.
+	 * Only then may the machine learn that the function has gone.
+	 */
 	void (*destroy)(struct pci_attachment *attachment);
 
 	struct pci_function *function;
@@ -56,7 +64,7 @@ struct pci_attachment {
 bool pci_function_add(struct nvme_port *port, const char *subsystem_nqn,
 		      struct pci_attachment *attachment);
 /*
- * This is safe from any callback, because destroy() comes later. It logs
+ * This is safe from any callback, because stop() comes later. It logs
  * @reason unless that is NULL.
  */
 void pci_function_close(struct pci_function *function, const char *reason);

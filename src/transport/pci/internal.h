@@ -9,9 +9,11 @@
  * function's lock and wakes the queue, which then calls pci_sq_obey(). A busy
  * queue never takes that lock. It is taken before the target's, never after.
  *
- * The function owns its attachment until the admin queue stops. The function
- * and the machine's memory live on until the last queue is freed, since volumes
- * may still be working on those queues' requests.
+ * The function's attachment stops with the admin queue. It is destroyed once all
+ * queues have stopped and no volume works on the guest's pages, because a guest
+ * that finds its function gone reuses them. The function and its mappings live
+ * on until the last queue is freed, since volumes may still be working on those
+ * queues' buffered requests.
  */
 #ifndef TRANSPORT_PCI_INTERNAL_H
 #define TRANSPORT_PCI_INTERNAL_H
@@ -83,6 +85,7 @@ struct pci_sq {
 
 	struct pci_sq_memory *memory;
 	unsigned int requests_made, in_place;
+	bool has_stopped;
 	uint64_t resets; /* only the admin queue outlives one */
 	struct pci_request_list free, unfetched;
 
@@ -110,6 +113,9 @@ struct pci_function {
 
 	pthread_mutex_t lock; /* for what follows */
 	struct pci_attachment *attachment; /* NULL once the admin queue stops */
+	/* The attachment from then on, until no queue has a hold on it. */
+	struct pci_attachment *leaving;
+	unsigned int holds;
 	enum pci_pause pause;
 	struct task pause_checker;
 	uint64_t shadows, events; /* the doorbell buffers' addresses */
@@ -164,6 +170,8 @@ struct pci_sq *pci_sq_create(struct pci_function *function, struct pci_cq *cq,
 			     uint16_t id);
 /* Lists a queue that the common layer has taken, or is about to. */
 void pci_sq_list_locked(struct pci_sq *sq);
+/* Call this once, when a listed queue has stopped and has no I/O in place. */
+void pci_sq_let_go(struct pci_sq *sq);
 /* For a queue that is not listed. */
 void pci_sq_destroy(struct pci_sq *sq);
 /* Has the I/O queues close, and forgets them and the doorbell buffers. */

@@ -52,7 +52,11 @@ static void leave_guest_pages(struct pci_sq *sq, struct pci_request *request)
 	if (!request->in_place)
 		return;
 	request->in_place = false;
-	if (!--sq->in_place && sq->pause)
+	if (--sq->in_place)
+		return;
+	if (sq->has_stopped)
+		pci_sq_let_go(sq);
+	if (sq->pause)
 		pci_sq_obey(sq);
 }
 

@@ -7,7 +7,7 @@
 #include "proto/vfio_user.h"
 #include "transport/pci/function.h"
 
-/* It belongs to its function, and only the function's home thread uses it. */
+/* It belongs to its function. Until it stops, only the home thread uses it. */
 struct vfio_connection {
 	struct pci_attachment attachment;
 	struct loop *loop; /* NULL until it starts */
@@ -19,7 +19,7 @@ struct vfio_connection {
 	/* A command's reply is built in its place. */
 	struct vfio_user_message message;
 	size_t reply_size; /* of the payload */
-	bool is_paused;
+	bool awaits_pause, is_paused;
 };
 
 /* vfio_connection.c: makes a function for a new client, and takes the socket. */

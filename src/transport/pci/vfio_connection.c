@@ -78,7 +78,8 @@ static void socket_ready(struct watch *watch, uint32_t events)
 {
 	struct vfio_connection *connection =
 		container_of(watch, struct vfio_connection, socket);
-	int result = receive(connection);
+	int result = connection->awaits_pause ? -ECONNRESET :
+						receive(connection);
 
 	if (result == -EAGAIN)
 		return;
@@ -91,8 +92,12 @@ static void socket_ready(struct watch *watch, uint32_t events)
 		answer(connection, result);
 		return;
 	}
-	/* Later commands wait in the socket. */
-	loop_unwatch(connection->loop, watch);
+	/*
+	 * Later commands wait in the socket. A hang-up must not wait, because
+	 * the writes that volumes still hold back have to be dropped.
+	 */
+	connection->awaits_pause = true;
+	loop_rewatch(connection->loop, watch, EPOLLRDHUP);
 	pci_function_pause(connection->attachment.function, result);
 }
 
@@ -106,13 +111,19 @@ static void paused(struct pci_attachment *attachment)
 {
 	struct vfio_connection *connection = to_connection(attachment);
 
-	if (start(attachment, connection->loop)) {
-		hang_up(connection, strerror(errno));
-		return;
-	}
+	connection->awaits_pause = false;
+	loop_rewatch(connection->loop, &connection->socket, EPOLLIN);
 	connection->is_paused = true;
 	answer(connection, vfio_run_command(connection));
 	connection->is_paused = false;
+}
+
+static void stop(struct pci_attachment *attachment)
+{
+	struct vfio_connection *connection = to_connection(attachment);
+
+	if (connection->loop)
+		loop_unwatch(connection->loop, &connection->socket);
 }
 
 static void destroy(struct pci_attachment *attachment)
@@ -120,8 +131,6 @@ static void destroy(struct pci_attachment *attachment)
 	struct vfio_connection *connection = to_connection(attachment);
 
 	unix_inbox_clear(&connection->inbox);
-	if (connection->loop)
-		loop_unwatch(connection->loop, &connection->socket);
 	vfio_close_socket(connection);
 	free(connection);
 }
@@ -135,7 +144,7 @@ void vfio_attach(struct nvme_port *port, const char *subsystem_nqn, int fd)
 		return;
 	}
 	connection->attachment =
-		(struct pci_attachment){ start, paused, destroy };
+		(struct pci_attachment){ start, paused, stop, destroy };
 	connection->socket = (struct watch){ socket_ready, fd };
 	if (!pci_function_add(port, subsystem_nqn, &connection->attachment))
 		destroy(&connection->attachment);

@@ -82,6 +82,7 @@ static void start_piece(struct task *task)
 		.data = slot->buffer,
 		.may_lend = true,
 		.abandoned = io->abandoned,
+		.may_go_unseen = io->may_go_unseen,
 		.is_internal = io->is_internal,
 		.loop = io->loop,
 		.done = piece_done,
