@@ -18,7 +18,6 @@
 #define KFL_MAX_LANES 8
 #define KFL_MAX_NICS 16
 #define KFL_MAX_HANDSHAKES 256
-#define KFL_BRANCH_HANDSHAKES (KFL_MAX_HANDSHAKES * 3 / 8)
 #define KFL_MAX_RULES 64
 
 /* peer_timeout, peer_connections and contiguous_buffers change at any time. */

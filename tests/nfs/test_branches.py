@@ -160,7 +160,7 @@ def test_small_call_passes_large_ones(rig):
 def test_branches_that_stall_leave_room_for_other_handshakes(rig):
     """They are never greeted, as when one of the server's NICs is silent."""
     rig.server.complaints()
-    answered = rig.client(rogue("""
+    ended = rig.client(rogue("""
 main = connect()
 controls = [dial(PORT) for _ in range(120)]
 for number, control in enumerate(controls, 2):
@@ -168,7 +168,9 @@ for number, control in enumerate(controls, 2):
         encode(terms(ROGUE_CLIENT, conn_id=number, length=80))
         + struct.pack("!IIQ", 1, main.theirs["conn_id"],
                       main.theirs["secret"]))
-print(sum(bool(control.recv(1)) for control in controls))
-connect(main.fabric, conn_id=200, tag_base=200 << 32).ping()"""))
-    assert int(answered) == 96
-    assert "96 branches are in their handshakes" in rig.server.complaints()[0]
+for control in controls:
+    assert read_handshake(control)["verdict"] == 0
+time.sleep(1)
+print(len(select.select(controls, [], [], 0)[0]))"""))
+    assert int(ended) == 120 - 96
+    assert "no hello came" in rig.server.complaints()[0]

@@ -20,6 +20,8 @@
 
 #include "link/conn/conn.h"
 
+#define KFL_PATIENT_BRANCHES (KFL_MAX_HANDSHAKES * 3 / 8)
+#define KFL_CROWDED_BRANCH_TIME (HZ / 4)
 #define KFL_HELLO_SIZE sizeof(__be64)
 #define KFL_HANDSHAKE_TIME (3 * HZ)
 /* Outlasts ARP's 3 s, or an absent host would never be reported as one. */
@@ -149,6 +151,23 @@ static void kfl_refuse(struct kfl_conn *conn, enum kfw_verdict verdict,
 	kfl_control_send(conn, deadline);
 }
 
+/*
+ * If one of our NICs goes silent, every busy client dials a branch to it, and each
+ * of those handshakes lasts until its deadline. So that they leave places for others,
+ * only some may wait that long. A NIC that works needs far less time.
+ */
+static bool kfl_await_branch(struct kfl_conn *conn, unsigned long deadline)
+{
+	static atomic_t count;
+	bool greeted;
+
+	if (atomic_inc_return(&count) > KFL_PATIENT_BRANCHES)
+		deadline = jiffies + KFL_CROWDED_BRANCH_TIME;
+	greeted = kfl_await_hello(conn, deadline);
+	atomic_dec(&count);
+	return greeted;
+}
+
 static bool kfl_greet(struct kfl_conn *conn, unsigned long deadline)
 {
 	struct kfl_lane *lane =
@@ -169,30 +188,12 @@ static bool kfl_greet(struct kfl_conn *conn, unsigned long deadline)
 	    kfl_control_send(conn, deadline))
 		return false;
 	kfl_control_watch(conn);
-	if (kfl_await_hello(conn, deadline))
+	if (conn->number ? kfl_await_branch(conn, deadline) :
+			   kfl_await_hello(conn, deadline))
 		return true;
 	/* We may have answered with an address that our NIC has lost. */
 	kfl_nics_suspect();
 	return false;
-}
-
-/*
- * If one of our NICs goes silent, every busy client dials a branch to it, and each
- * of those handshakes lasts until its deadline. They must leave places for others.
- */
-static bool kfl_greet_branch(struct kfl_conn *conn, unsigned long deadline)
-{
-	static atomic_t count;
-	bool greeted = false;
-
-	if (atomic_inc_return(&count) <= KFL_BRANCH_HANDSHAKES)
-		greeted = kfl_greet(conn, deadline);
-	else
-		kfl_conn_fail(conn,
-			      "%u branches are in their handshakes already",
-			      KFL_BRANCH_HANDSHAKES);
-	atomic_dec(&count);
-	return greeted;
 }
 
 /* The server's half, up to its own hello. */
@@ -218,8 +219,7 @@ bool kfl_answer(struct kfl_conn *conn)
 		kfl_log_other_vni(conn);
 		return false;
 	}
-	return conn->theirs.path ? kfl_greet_branch(conn, deadline) :
-				   kfl_greet(conn, deadline);
+	return kfl_greet(conn, deadline);
 }
 
 static int kfl_read_answer(struct kfl_conn *conn, unsigned long deadline)
