@@ -33,9 +33,13 @@ int host_queue_open(struct host_queue *queue, const struct host_config *config,
 	return config->transport->connect(queue, error);
 }
 
-static int errno_of(enum nvme_status status)
+static int errno_of(const struct nvme_completion *completion)
 {
-	switch (status) {
+	switch (nvme_status(completion)) {
+	case NVME_WRITE_FAULT:
+		return completion->result == NVME_FLUSH_STORAGE_AWAY ?
+			       -ETIMEDOUT :
+			       -EIO;
 	case NVME_INVALID_OPCODE:
 		return -EOPNOTSUPP;
 	case NVME_INVALID_FIELD:
@@ -89,7 +93,8 @@ static int deliver_finished(struct host_queue *queue)
 		STAILQ_REMOVE_HEAD(&queue->finished, link);
 		queue->status = status;
 		call_back(queue, request,
-			  status ? fail(queue->error, -errno_of(status),
+			  status ? fail(queue->error,
+					-errno_of(&request->completion),
 					"%s (NVMe status %#x)",
 					nvme_status_text(status), status) :
 				   0);

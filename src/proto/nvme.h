@@ -53,6 +53,12 @@ enum nvme_io_opcode {
 };
 
 /*
+ * Our own result for a Flush that has failed only because the storage is away. The
+ * writes are not lost, and a later Flush covers them.
+ */
+#define NVME_FLUSH_STORAGE_AWAY 0x59415741
+
+/*
  * Data Map gives a bit for each granule of a namespace, the lowest bit of a byte
  * first. If it is clear, the whole granule reads as zeroes. The command has the first
  * block, at the start of a granule, where Read has it. Dword 12 is the map's length

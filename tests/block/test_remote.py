@@ -301,6 +301,17 @@ def test_the_wait_is_bounded_and_service_returns(node, back, outage):
     assert queue.read(0, 1) == b"b" * 512
 
 
+@pytest.mark.long
+def test_an_outage_behind_the_back_end_is_no_loss(node, back):
+    middle = node("middle", *offer(BACK, uri(back.port, ",wait=1")))
+    front, queue = chain(node, middle.port)
+    queue.write(0, b"a" * 512)
+    with paused(back.process):
+        assert queue.call(nvme.FLUSH, 1).status == WRITE_FAULT
+    until(lambda: not queue.call(nvme.FLUSH, 1).status)
+    assert "lost writes" not in front.log
+
+
 @pytest.mark.parametrize("outage", ["dead", "stalled"])
 def test_taking_down_does_not_wait_for_the_back_end(node, back, outage):
     front, queue = chain(node, back.port, ",wait=3600")

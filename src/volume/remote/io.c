@@ -11,6 +11,15 @@
 #define DEPTH 128
 #define SILENCE_MS 6000
 
+static void fail_flushes(struct remote *remote)
+{
+	if (!remote->fails_flushes)
+		log_line(
+			"the back end of the volume %s may have lost writes; flushes fail until the volume is created again",
+			remote->name);
+	remote->fails_flushes = true;
+}
+
 /* A back end may report a loss only once, but every host must hear of it. */
 static int judge_flush(struct remote *remote, const struct volume_io *io,
 		       int result)
@@ -18,7 +27,7 @@ static int judge_flush(struct remote *remote, const struct volume_io *io,
 	if (!result && (io->volume->inherited_loss || remote->fails_flushes))
 		result = -EIO;
 	if (remote_means_loss(result)) {
-		remote->fails_flushes = true;
+		fail_flushes(remote);
 		loss_report(&remote->loss, remote->notes_key, io);
 	}
 	return result;
@@ -113,7 +122,7 @@ static void note_loss(struct remote *remote)
 {
 	if (!remote->fails_flushes)
 		loss_note_soon(&remote->loss, remote->notes_key);
-	remote->fails_flushes = true;
+	fail_flushes(remote);
 }
 
 static void report(void *context, enum session_event event,
