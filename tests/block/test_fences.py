@@ -1,6 +1,7 @@
 """A remote volume writes nothing while an earlier write could still land."""
 
 import os
+import re
 import socket
 import time
 
@@ -95,6 +96,38 @@ def test_an_administrator_can_lift_it(node, back, relay):
     until(lambda: keep_alive(relay) and FENCED in front.log)
     front.rpc("bdev_nvme_lift_fence", name="nvme0")
     until(lambda: keep_alive(relay) and state_of(front) == "enabled")
+    assert queue.finish(write).status == 0
+    front.stop()
+
+
+@pytest.mark.long
+def test_a_lift_that_was_not_needed_is_not_kept(node, back, relay):
+    def controllers():
+        return {controller["cntlid"] for controller in back.rpc(
+            "nvmf_subsystem_get_controllers", nqn=BACK)}
+
+    def lift_during_the_question(data):
+        # Only the question about the old controller names this queue.
+        if data[8:9] == bytes([nvme.FABRICS]) and data[50:52] == b"\xff\xff":
+            relay.edit = bytes
+            front.rpc("bdev_nvme_lift_fence", name="nvme0")
+            deliver_late(relay)
+            old = int.from_bytes(data[88:90], "little")
+            until(lambda: old not in controllers())
+        return data
+
+    front, queue = chain(node, relay.port)
+    write = strand_a_write(relay, queue)
+    until(lambda: keep_alive(relay) and FENCED in front.log)
+    relay.edit = lift_during_the_question
+    assert queue.finish(write).status == 0
+    assert "told not to wait" in front.log
+    relay.held, before = None, len(front.log)
+    write = strand_a_write(relay, queue)
+    until(lambda: keep_alive(relay) and re.search(
+        f"{FENCED}|is connected", front.log[before:]))
+    assert "is connected" not in front.log[before:]
+    deliver_late(relay)
     assert queue.finish(write).status == 0
     front.stop()
 

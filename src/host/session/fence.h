@@ -40,7 +40,9 @@ struct fence_holder {
 	struct fence *current; /* of its connection, or NULL */
 	unsigned int takeover_s; /* see struct host_failover */
 	bool has_inherited; /* the fences of earlier processes */
-	atomic_bool fenced, lifted; /* other threads use these two as well */
+	/* Other threads use these two as well. */
+	atomic_bool fenced;
+	_Atomic uint64_t lifted_at; /* fences raised before then are void */
 };
 
 /* fence.c */

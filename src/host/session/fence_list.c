@@ -113,11 +113,10 @@ static int await_earlier(struct fence_holder *holder,
 			 const struct slingstone_device *device,
 			 const struct host_controller *new, struct error *error)
 {
-	bool lifted = atomic_exchange(&holder->lifted, false);
 	struct fence fence;
 
 	while (next_in_the_way(holder, new, &fence)) {
-		if (!lifted && !fence.gone &&
+		if (fence.host.raised_at > holder->lifted_at && !fence.gone &&
 		    host_fence_check(&fence.host, device, holder->takeover_s,
 				     error))
 			return error->code;

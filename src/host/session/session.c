@@ -137,10 +137,12 @@ void session_set_paths(struct session *session, const struct host_path *path)
 
 bool session_lift_fence(struct session *session)
 {
+	/* The time is taken first, so that it precedes any later wait's fence. */
+	uint64_t now = now_ns();
 	bool fenced = session->fences.fenced;
 
 	if (fenced)
-		session->fences.lifted = true;
+		session->fences.lifted_at = now;
 	return fenced;
 }
 
