@@ -139,6 +139,44 @@ def test_either_of_two_gateways_can_be_killed(node, ceph, image):
     assert ceph("rbd", "export", "--no-progress", image, "-").startswith(model)
 
 
+def two_gateways(node, ceph, image):
+    return [node(name, *offer(NQN, f"rbd:{image},conf={ceph.conf}"))
+            for name in ("first", "second")]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("opcode, data", [
+    (nvme.WRITE, b"old!" * 128), (nvme.WRITE_ZEROES, b"")],
+    ids=["write", "zeroes"])
+def test_a_write_that_awaits_the_lock_can_be_given_up(node, ceph, image,
+                                                      opcode, data):
+    first, second = two_gateways(node, ceph, image)
+    queue, other = first.controller().io(), second.controller().io()
+    other.write(0, bytes(512))
+    with contextlib.ExitStack() as cut_off:
+        with paused(second.process):  # with the lock
+            queue.start(opcode, 1, blocks(0, 1), data, inline=bool(data))
+            queue.read(1, 1)  # this reaches librbd after the write
+            queue.controller.socket.close()
+            assert queue.closed()
+            cut_off.enter_context(paused(first.process))
+        other.write(0, b"new!" * 128)
+    until(lambda: not first.rpc("nvmf_subsystem_get_qpairs", nqn=NQN))
+    assert other.read(0, 1) == b"new!" * 128
+
+
+@pytest.mark.long
+def test_two_gateways_can_write_at_once(node, ceph, image):
+    queues = [gateway.controller().io()
+              for gateway in two_gateways(node, ceph, image)]
+    for turn in range(20):
+        data = bytes([turn + 1]) * 512
+        writes = [(queues[block % 2], start_write(queues[block % 2], block,
+                                                  data)) for block in range(8)]
+        assert not any(queue.finish(cid).status for queue, cid in writes)
+        assert queues[turn % 2].read(0, 8) == 8 * data
+
+
 @pytest.mark.long
 def test_a_pool_on_an_image_keeps_its_snapshots(node, ceph, image):
     old, new = b"old!" * 1024, b"new!" * 1024

@@ -18,6 +18,7 @@ struct transfer {
 	char *buffer;
 	size_t room;
 	uint64_t length;
+	bool is_taking_lock; /* by an empty write, before io's own change */
 	ssize_t result;
 	TAILQ_ENTRY(transfer) link;
 	STAILQ_ENTRY(transfer) ended_link;
@@ -30,6 +31,8 @@ struct rbd {
 	/* The I/O thread's own. */
 	TAILQ_HEAD(, transfer) idle, running, abandoned;
 	unsigned int transfer_count;
+	uint64_t
+		had_lock_at; /* when a change last succeeded, even an empty one */
 
 	/* The manager's own, until it is connected. */
 	struct volume_config wanted;

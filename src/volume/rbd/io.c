@@ -3,6 +3,13 @@
  * An image's I/O thread. Data goes through a transfer's own buffer, so that
  * an overdue operation can be failed while librbd still has it. Nothing new
  * starts until those have ended, or an old write could land on a newer one.
+ *
+ * Ceph shuts a gateway out only if that holds the image's exclusive lock. Without the
+ * lock, librbd keeps a change until it gets it, which may be long after the host has
+ * written newer data through another gateway. So a change first takes the lock with
+ * an empty write, and goes on only if its host still wants it. While we hold the lock,
+ * that write never leaves this process. (rbd_is_exclusive_lock_owner() asks an OSD, and
+ * after rbd_lock_acquire() no other client could have the lock from us.)
  */
 #include <poll.h>
 #include <stdlib.h>
@@ -13,6 +20,11 @@
 #define MOST_TRANSFERS 128
 /* librbd returns the length as an int, so longer ranges are split. */
 #define LARGEST_CLEARING (1024 * MIB)
+/*
+ * A steady flow of changes needs no empty writes. The lock can have gone this soon
+ * after a change only if another client is writing at the same moment.
+ */
+#define LOCK_TRUSTED_NS (10 * NS_PER_MS)
 
 /* This runs on one of librbd's threads. */
 static void transfer_ended(rbd_completion_t completion, void *context)
@@ -37,6 +49,8 @@ static int call_librbd(struct transfer *transfer, rbd_completion_t completion)
 	rbd_image_t image = transfer->rbd->image;
 	uint64_t offset = io->offset + io->progress, length = transfer->length;
 
+	if (transfer->is_taking_lock)
+		return ceph.rbd_aio_write(image, offset, 0, "", completion);
 	switch (io->action) {
 	case VOLUME_READ:
 		return ceph.rbd_aio_read(image, offset, length,
@@ -110,27 +124,40 @@ static void finish(struct transfer *transfer, int result)
 	network_finish(&rbd->network, transfer->io, result);
 }
 
+static void proceed(struct transfer *transfer)
+{
+	int result = volume_io_is_abandoned(transfer->io) ? -ECANCELED :
+							    launch(transfer);
+
+	if (result)
+		finish(transfer, result);
+}
+
 static void settle(struct transfer *transfer)
 {
 	struct volume_io *io = transfer->io;
 	int result = MIN(transfer->result, 0);
 	bool clears = !has_data(io) && io->action != VOLUME_FLUSH;
 
+	if (!result && volume_io_changes(io))
+		transfer->rbd->had_lock_at = now_ns();
+	if (!result && transfer->is_taking_lock) {
+		transfer->is_taking_lock = false;
+		proceed(transfer);
+		return;
+	}
 	/* librbd cuts short what reaches past the end of a shrunken image. */
 	if (!result && io->action == VOLUME_READ &&
 	    (uint64_t)transfer->result != io->length)
 		result = -EIO;
 	if (!result && io->action == VOLUME_READ)
 		memcpy(io->data, transfer->buffer, io->length);
-	if (!result && clears) {
+	if (!result && clears)
 		io->progress += transfer->length;
-		if (io->progress < io->length) {
-			result = launch(transfer);
-			if (!result)
-				return;
-		}
-	}
-	finish(transfer, result);
+	if (!result && clears && io->progress < io->length)
+		proceed(transfer);
+	else
+		finish(transfer, result);
 }
 
 static void collect_ended(struct rbd *rbd)
@@ -195,14 +222,13 @@ static void start_waiting(struct rbd *rbd)
 
 	while (network_has_waiting(&rbd->network) &&
 	       (transfer = take_idle(rbd))) {
-		int result;
-
 		transfer->rbd = rbd;
 		transfer->io = network_take(&rbd->network);
 		TAILQ_INSERT_TAIL(&rbd->running, transfer, link);
-		result = launch(transfer);
-		if (result)
-			finish(transfer, result);
+		transfer->is_taking_lock =
+			volume_io_changes(transfer->io) &&
+			now_ns() > rbd->had_lock_at + LOCK_TRUSTED_NS;
+		proceed(transfer);
 	}
 }
 
