@@ -71,7 +71,7 @@ target_sources = files(
   'nvme/fence.c', 'nvme/group.c', 'nvme/identify.c', 'nvme/io.c',
   'nvme/listener.c', 'nvme/log_page.c', 'nvme/namespace.c', 'nvme/write_order.c',
   'nvme/ana.c', 'nvme/bars.c', 'nvme/compare.c', 'nvme/copy.c', 'nvme/data_map.c',
-  'nvme/fused.c',
+  'nvme/fused.c', 'nvme/linger.c',
   'nvme/reservation/commands.c', 'nvme/reservation/file.c',
   'nvme/reservation/notices.c', 'nvme/reservation/rules.c',
   'nvme/reservation/setup.c', 'nvme/scratch.c',

@@ -21,13 +21,10 @@ struct nvme_host *nvme_host_find(struct nvme_subsystem *subsystem,
 
 static bool is_local_locked(struct nvme_subsystem *subsystem, uint32_t port_id)
 {
-	struct nvme_listener *listener;
+	struct nvme_listener *listener =
+		nvme_listener_at_locked(subsystem, port_id);
 
-	TAILQ_FOREACH(listener, &subsystem->listeners, link) {
-		if (listener->port->id == port_id)
-			return address_is_local(&listener->port->address);
-	}
-	return false;
+	return listener && address_is_local(&listener->port->address);
 }
 
 bool nvme_host_allowed_locked(struct nvme_subsystem *subsystem, const char *nqn,
@@ -43,7 +40,6 @@ bool nvme_host_allowed_locked(struct nvme_subsystem *subsystem, const char *nqn,
 
 bool nvme_reachable_locked(struct nvme_subsystem *subsystem, uint32_t port_id)
 {
-	struct nvme_listener *listener;
 	struct nvme_port *port;
 
 	if (nvme_is_discovery(subsystem)) {
@@ -52,11 +48,7 @@ bool nvme_reachable_locked(struct nvme_subsystem *subsystem, uint32_t port_id)
 				return true;
 		}
 	}
-	TAILQ_FOREACH(listener, &subsystem->listeners, link) {
-		if (listener->port->id == port_id)
-			return true;
-	}
-	return false;
+	return nvme_listener_at_locked(subsystem, port_id);
 }
 
 static void end_strays_locked(struct nvme_subsystem *subsystem)
@@ -65,16 +57,16 @@ static void end_strays_locked(struct nvme_subsystem *subsystem)
 
 	TAILQ_FOREACH(controller, &subsystem->controllers, link) {
 		if (!nvme_reachable_locked(subsystem, controller->port_id))
-			nvme_controller_end_locked(controller,
-						   "its listener has closed");
+			nvme_controller_dismiss_locked(
+				controller, "its listener has closed");
 		else if (!controller->transport->is_pcie &&
 			 !nvme_host_allowed_locked(subsystem,
 						   controller->host_nqn,
 						   controller->port_id))
-			nvme_controller_end_locked(
+			nvme_controller_dismiss_locked(
 				controller, "the host is no longer allowed");
 		else if (nvme_controller_lacks_proof_locked(controller))
-			nvme_controller_end_locked(
+			nvme_controller_dismiss_locked(
 				controller, "the host must now use a key");
 	}
 }

@@ -19,13 +19,11 @@ enum nvme_ana_state nvme_ana_state(const struct nvme_listener *listener,
 enum nvme_ana_state
 nvme_ana_state_locked(const struct nvme_controller *controller, uint32_t group)
 {
-	struct nvme_listener *listener;
+	struct nvme_listener *listener = nvme_listener_at_locked(
+		controller->subsystem, controller->port_id);
 
-	TAILQ_FOREACH(listener, &controller->subsystem->listeners, link) {
-		if (listener->port->id == controller->port_id)
-			return nvme_ana_state(listener, group);
-	}
-	return NVME_ANA_INACCESSIBLE;
+	return listener ? nvme_ana_state(listener, group) :
+			  NVME_ANA_INACCESSIBLE;
 }
 
 int nvme_check_ana_group(const struct nvme_subsystem *subsystem, uint32_t group,

@@ -124,6 +124,7 @@ static enum nvme_status connect_locked(struct nvme_request *request,
 	const struct nvme_connect_data *data = request->data;
 	struct nvme_subsystem *subsystem = nvme_subsystem_find(
 		nvme_target_of(request->queue), data->subsystem_nqn);
+	struct nvme_listener *listener;
 
 	if (!subsystem ||
 	    !nvme_reachable_locked(subsystem, request->queue->port_id)) {
@@ -143,6 +144,9 @@ static enum nvme_status connect_locked(struct nvme_request *request,
 		return NVME_CONNECT_BAD_HOST;
 	if (request->command.connect.queue_id)
 		return connect_io_locked(request, subsystem, complaint);
+	listener = nvme_listener_at_locked(subsystem, request->queue->port_id);
+	if (listener && listener->is_leaving)
+		return NVME_CONNECT_BUSY;
 	/* A host that got in would find its disk gone, and fail its waiting I/O. */
 	if (subsystem->missing_namespaces &&
 	    !nvme_namespace_after(subsystem, 0)) {

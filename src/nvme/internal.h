@@ -141,6 +141,8 @@ struct nvme_controller {
 	TAILQ_HEAD(, nvme_queue) queues;
 	struct nvme_queue *admin; /* NULL once that has gone */
 	bool ended, awaited;
+	const char
+		*dismissal; /* why it has ended, if its queues are to linger */
 	bool is_concatenated; /* its admin queue came with a generated key */
 	bool has_lost_id; /* to another controller, before it had authenticated */
 	uint32_t cc;
@@ -221,6 +223,14 @@ void nvme_subsystem_put_locked(struct nvme_subsystem *subsystem);
 
 /* listener.c */
 void nvme_port_close(struct nvme_port *port);
+struct nvme_listener *nvme_listener_at_locked(struct nvme_subsystem *subsystem,
+					      uint32_t port_id);
+/*
+ * Dismisses the listener's controllers, and takes no others, while its port stays
+ * open. A host that found the port closed would take its writes to have ended.
+ */
+void nvme_listener_vacate(struct nvme_subsystem *subsystem,
+			  struct nvme_listener *listener, const char *reason);
 
 /* access.c */
 bool nvme_host_allowed_locked(struct nvme_subsystem *subsystem, const char *nqn,
@@ -380,6 +390,17 @@ void nvme_controller_reset_locked(struct nvme_controller *controller);
 void nvme_controller_end_locked(struct nvme_controller *controller,
 				const char *reason);
 unsigned int nvme_io_queue_count_locked(struct nvme_controller *controller);
+
+/* linger.c. These two are for the control thread. */
+bool nvme_has_shared_storage(struct nvme_subsystem *subsystem);
+/* Ends a controller whose host may go on through another gateway. */
+void nvme_controller_dismiss_locked(struct nvme_controller *controller,
+				    const char *reason);
+/* Call this when a queue hears of the dismissal, and then on every tick. */
+void nvme_linger(struct nvme_queue *queue, uint64_t now);
+/* Returns whether it has taken the request, which it keeps until the queue stops. */
+bool nvme_linger_withhold(struct nvme_request *request);
+void nvme_linger_abandon(struct nvme_queue *queue);
 
 /* property.c */
 bool nvme_controller_ready_locked(struct nvme_controller *controller);

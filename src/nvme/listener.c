@@ -28,6 +28,18 @@ struct nvme_listener *nvme_listener_find(struct nvme_subsystem *subsystem,
 	return listener;
 }
 
+struct nvme_listener *nvme_listener_at_locked(struct nvme_subsystem *subsystem,
+					      uint32_t port_id)
+{
+	struct nvme_listener *listener;
+
+	TAILQ_FOREACH(listener, &subsystem->listeners, link) {
+		if (listener->port->id == port_id)
+			break;
+	}
+	return listener;
+}
+
 struct listen_call {
 	struct nvme_port *port;
 	struct error *error;
@@ -150,6 +162,20 @@ struct nvme_listener *nvme_listener_add(struct nvme_subsystem *subsystem,
 	return listener;
 }
 
+void nvme_listener_vacate(struct nvme_subsystem *subsystem,
+			  struct nvme_listener *listener, const char *reason)
+{
+	struct nvme_controller *controller;
+
+	nvme_lock(subsystem->target);
+	listener->is_leaving = true;
+	TAILQ_FOREACH(controller, &subsystem->controllers, link) {
+		if (controller->port_id == listener->port->id)
+			nvme_controller_dismiss_locked(controller, reason);
+	}
+	nvme_unlock(subsystem->target);
+}
+
 void nvme_listener_remove(struct nvme_subsystem *subsystem,
 			  struct nvme_listener *listener, enum nvme_wait wait)
 {
@@ -157,9 +183,14 @@ void nvme_listener_remove(struct nvme_subsystem *subsystem,
 	struct nvme_port *port = listener->port;
 	bool last = !--port->listeners;
 
+	if (wait == NVME_WAIT && nvme_has_shared_storage(subsystem)) {
+		nvme_listener_vacate(subsystem, listener,
+				     "its listener has closed");
+		nvme_await_evictions(subsystem);
+	}
 	/*
-	 * The port closes first. Otherwise a host could reconnect, hear that
-	 * the subsystem is not there, and give up.
+	 * The port closes before the listener goes. Otherwise a host could
+	 * reconnect, hear that the subsystem is not there, and give up.
 	 */
 	if (last)
 		nvme_port_close(port);

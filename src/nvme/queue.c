@@ -35,16 +35,20 @@ static void poked(struct task *task)
 {
 	struct nvme_queue *queue = container_of(task, struct nvme_queue, poke);
 	const char *must_close;
+	bool is_dismissed;
 	uint64_t fence;
 
 	nvme_lock(nvme_target_of(queue));
 	must_close = queue->must_close;
+	is_dismissed = queue->controller && queue->controller->dismissal;
 	fence = queue->fence_asked;
 	nvme_unlock(nvme_target_of(queue));
 
 	/* Only the admin queue logs the reason, so a controller gets one line. */
 	if (must_close)
 		nvme_queue_close(queue, queue->id ? NULL : must_close);
+	else if (is_dismissed)
+		nvme_linger(queue, now_ns());
 	nvme_fence_begin(queue, fence);
 	if (!queue->id && !queue->closing)
 		nvme_event_deliver(queue);
@@ -71,6 +75,7 @@ static void stop(struct nvme_queue *queue)
 	nvme_fused_abandon(queue);
 	queue->transport->queue_stop(queue);
 	nvme_buffer_abandon(queue);
+	nvme_linger_abandon(queue);
 	nvme_auth_abandon(queue);
 	if (!queue->controller || queue->id)
 		return;
@@ -158,6 +163,7 @@ static void assign(struct nvme_queue *queue,
 	queue->port_id = port_id;
 	queue->depth = NVME_ADMIN_DEPTH;
 	queue->flow_control = true;
+	TAILQ_INIT(&queue->withheld);
 	queue->start.run = start;
 	queue->poke.run = poked;
 	queue->wind_down.run = wind_down;
@@ -246,6 +252,10 @@ void nvme_queue_tick(struct nvme_queue *queue, uint64_t now)
 {
 	/* A stranger's queue, waiting for a worker, must not hold a fence up either. */
 	nvme_fence_tick(queue, now);
+	if (queue->lingering_since && !queue->closing) {
+		nvme_linger(queue, now);
+		return;
+	}
 	if (!queue->controller || queue->unproven) {
 		if (nvme_auth_is_lost(queue, now))
 			nvme_queue_close(queue, NULL);

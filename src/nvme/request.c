@@ -21,6 +21,8 @@ void nvme_request_respond(struct nvme_request *request, enum nvme_status status)
 		nvme_request_release(request);
 		return;
 	}
+	if (queue->abandoned && nvme_linger_withhold(request))
+		return;
 	completion->id = request->command.id;
 	completion->queue_id = queue->id;
 	completion->queue_head =
@@ -154,6 +156,8 @@ void nvme_request_execute(struct nvme_request *request, enum nvme_status status)
 		nvme_request_respond(request, status);
 		return;
 	}
+	if (queue->lingering_since && nvme_linger_withhold(request))
+		return;
 	if (request->command.flags & NVME_FLAGS_FUSED) {
 		request = nvme_fused_arrive(request);
 		if (!request)

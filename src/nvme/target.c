@@ -124,11 +124,56 @@ void nvme_target_admit(struct nvme_target *target)
 	nvme_queue_admit_early(target, NULL);
 }
 
+static bool is_gateway(struct nvme_target *target)
+{
+	struct nvme_subsystem *subsystem;
+
+	TAILQ_FOREACH(subsystem, &target->subsystems, link) {
+		if (nvme_has_shared_storage(subsystem))
+			break;
+	}
+	return subsystem;
+}
+
+static bool has_no_controller_locked(void *argument)
+{
+	struct nvme_target *target = argument;
+	struct nvme_subsystem *subsystem;
+
+	TAILQ_FOREACH(subsystem, &target->subsystems, link) {
+		if (!nvme_is_discovery(subsystem) &&
+		    !TAILQ_EMPTY(&subsystem->controllers))
+			break;
+	}
+	return !subsystem;
+}
+
+/*
+ * The hosts of subsystems that share no storage go too, because their volumes have
+ * begun to drain, and would fail their I/O during the wait.
+ */
+static void vacate_listeners(struct nvme_target *target)
+{
+	struct nvme_subsystem *subsystem;
+	struct nvme_listener *listener;
+
+	TAILQ_FOREACH(subsystem, &target->subsystems, link) {
+		TAILQ_FOREACH(listener, &subsystem->listeners, link)
+			nvme_listener_vacate(subsystem, listener,
+					     "the target is stopping");
+	}
+	nvme_lock(target);
+	nvme_await_locked(target, has_no_controller_locked, target);
+	nvme_unlock(target);
+}
+
 static void disconnect_everyone(struct nvme_target *target)
 {
 	struct nvme_subsystem *subsystem;
 	struct nvme_port *port;
 
+	if (is_gateway(target))
+		vacate_listeners(target);
 	/*
 	 * The ports close before anything is removed, so that no host is told
 	 * that its subsystem is gone.

@@ -75,6 +75,7 @@ static inline bool nvme_port_is_tls_only(const struct nvme_port *port)
 struct nvme_listener {
 	struct nvme_port *port;
 	uint8_t ana_states[NVME_MAX_NAMESPACES]; /* see nvme_ana_state() */
+	bool is_leaving; /* it takes no new controller */
 	TAILQ_ENTRY(nvme_listener) link;
 };
 

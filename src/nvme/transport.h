@@ -255,12 +255,17 @@ struct nvme_queue {
 	bool awaits_second;
 	struct nvme_request *unpaired;
 	LIST_HEAD(, nvme_write) writes; /* that volumes are working on */
-	/* A copy of stopped that volumes' threads may read. */
+	unsigned int running_writes; /* those, and any that became blockers */
+	/* No command will be answered any more. Volumes' threads may read this. */
 	atomic_bool abandoned;
+	/* See linger.c. The time is 0 unless its controller has been dismissed. */
+	uint64_t lingering_since;
+	struct nvme_request_list withheld;
 
 	/* Under the target's lock: how other threads reach the queue. */
 	struct task poke;
 	const char *must_close;
+	bool is_ready_to_close; /* see linger.c */
 	uint64_t fence_asked, fence_passed;
 	TAILQ_ENTRY(nvme_queue) controller_link;
 

@@ -90,7 +90,8 @@ static enum nvme_status refusal(const struct nvme_request *request)
 {
 	const struct nvme_queue *queue = request->queue;
 
-	if (queue->closing || request->fence < queue->fence_expired)
+	if (queue->closing || queue->lingering_since ||
+	    request->fence < queue->fence_expired)
 		return NVME_PATH_ERROR;
 	return nvme_barred(request, request->use->ns);
 }
@@ -112,6 +113,7 @@ static void try_write(struct task *task)
 		return;
 	request->write.state = NVME_WRITE_RUNNING;
 	LIST_INSERT_HEAD(&request->queue->writes, &request->write, link);
+	request->queue->running_writes++;
 	volume_submit(ns->volume, &request->io);
 }
 
@@ -135,9 +137,12 @@ void nvme_write_begin(struct nvme_request *request)
 
 void nvme_write_end(struct nvme_request *request)
 {
+	if (request->write.state == NVME_WRITE_HELD)
+		return;
+	request->queue->running_writes--;
 	if (request->write.state == NVME_WRITE_RUNNING)
 		LIST_REMOVE(&request->write, link);
-	else if (request->write.state == NVME_WRITE_BLOCKING)
+	else
 		remove_blocker(request, &request->write);
 }
 

@@ -255,13 +255,25 @@ static uint64_t sent_overdue_at(const struct session *session)
 	return op ? session_deadline(session, op->request.since) : UINT64_MAX;
 }
 
+/*
+ * Ending the connection for an abandoned write pauses every other host. Slingstone
+ * takes us back within milliseconds, and orders that write before newer ones, so it
+ * should hear at once. Another target costs a reading back, and may cost a long wait.
+ */
+static uint64_t stalled_at(const struct session_op *op)
+{
+	bool is_slingstone = !uuid_is_null(op->session->device->run);
+
+	return op->request.since +
+	       (is_slingstone ? STALL_CHECK_NS : STALLED_NS);
+}
+
 /* When to look for a stalled write that has been abandoned. */
 static uint64_t stall_check_at(const struct session *session, uint64_t now)
 {
 	const struct session_op *op = STAILQ_FIRST(&session->sent);
 
-	return op ? MAX(op->request.since + STALLED_NS, now + STALL_CHECK_NS) :
-		    UINT64_MAX;
+	return op ? MAX(stalled_at(op), now + STALL_CHECK_NS) : UINT64_MAX;
 }
 
 /*
@@ -274,7 +286,7 @@ static bool has_stalled_orphan(const struct session *session, uint64_t now)
 	const struct session_op *op;
 
 	STAILQ_FOREACH(op, &session->sent, link) {
-		if (now < op->request.since + STALLED_NS)
+		if (now < stalled_at(op))
 			break;
 		if (changes_blocks(op) && is_abandoned(op))
 			return true;
