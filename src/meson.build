@@ -40,9 +40,9 @@ if libfabric.found()
   host_flags += '-DHAVE_LIBFABRIC'
   host_sources += files(
     'ring/fabric_data.c', 'ring/fabric_endpoint.c', 'ring/fabric_info.c',
-    'ring/fabric_library.c', 'ring/fabric_options.c', 'ring/fabric_peer.c',
-    'ring/fabric_retired.c', 'ring/fabric_shm.c', 'ring/link.c',
-    'ring/link_greeting.c',
+    'ring/fabric_jam.c', 'ring/fabric_library.c', 'ring/fabric_options.c',
+    'ring/fabric_peer.c', 'ring/fabric_retired.c', 'ring/fabric_shm.c',
+    'ring/link.c', 'ring/link_greeting.c', 'ring/link_parting.c',
     'host/ofi/connect.c', 'host/ofi/exchange.c')
 endif
 

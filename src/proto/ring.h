@@ -27,7 +27,7 @@
  */
 #define RING_MARK(command) ((command)->reserved[1])
 
-enum ring_record_kind { RING_COMPLETION, RING_TRANSFER };
+enum ring_record_kind { RING_COMPLETION, RING_TRANSFER, RING_CREDIT };
 
 /* What the target sends. */
 struct ring_record {
@@ -35,7 +35,8 @@ struct ring_record {
 	uint64_t generation;
 	uint32_t kind;
 	uint32_t length; /* of the data behind it */
-	uint64_t reserved[3];
+	uint64_t reserved[2];
+	uint64_t batches; /* taken from the host so far, with RING_CREDITS */
 	uint64_t sequence; /* in a window: counts from 1, and is stored last */
 };
 
@@ -65,6 +66,9 @@ static inline uint64_t ring_data_tag(uint64_t generation, uint16_t command_id)
 	return ring_batch_tag(generation) | 1 << 16 | command_id;
 }
 
+/* A batch's tag has none of its low bits set, and any other has bit 16. */
+#define RING_UNUSED_TAG 1
+
 #define RING_ON_SOCKET 1u
 #define RING_TAGGED_ONLY 2u
 /* No RMA reads are made, and a message goes in ordered pieces of this size. */
@@ -72,6 +76,12 @@ static inline uint64_t ring_data_tag(uint64_t generation, uint16_t command_id)
 /* Messages go in such pieces if the other side has this flag too. */
 #define RING_PREFERS_PIECES 8u
 #define RING_PIECE (16 * KIB)
+/*
+ * If the hello and the answer have this flag, the host sends no more than
+ * RING_CREDIT_BATCHES batches beyond those that records have counted as taken.
+ */
+#define RING_CREDITS 16u
+#define RING_CREDIT_BATCHES 8
 
 /* Every version begins with the first two fields. */
 struct ring_greeting {

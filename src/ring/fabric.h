@@ -128,11 +128,17 @@ struct fabric {
 	 * the NIC may then still use their memory. See fabric_peer.c.
 	 */
 	bool outlives_close;
-	/*
-	 * The endpoint is shared, and cancelling a receive does not stop a message
-	 * that is already on its way into it.
-	 */
+	/* Cancelling a receive does not stop a message that is on its way into it. */
 	bool cancels_blindly;
+	/*
+	 * A message to an endpoint that is full or closing does lasting harm. See
+	 * fabric_jam.c and link_parting.c.
+	 */
+	bool has_flow_control;
+	bool has_had_peers;
+	uint64_t last_refusal; /* of a receive, or 0 if one was taken since */
+	uint64_t refused_ns; /* for how long they have been refused */
+	void *probe_context[8];
 	bool in_software; /* data moves only while both sides poll */
 	atomic_uint *turn; /* or NULL */
 	char turn_name[32];
@@ -180,23 +186,35 @@ unsigned int fabric_most_share(const struct fabric *fabric);
  * without taking any room from the others.
  */
 unsigned int fabric_quota(const struct fabric *fabric);
+/*
+ * How many of a shared endpoint's places to count for a host that takes no credits,
+ * so that the endpoint can hold all that its hosts may send.
+ */
+unsigned int fabric_places_without_credits(const struct fabric *fabric);
 bool fabric_has_ip_address(const struct fabric *fabric);
 
 /*
  * fabric_endpoint.c. A provider with IP addresses takes @local, unless the
  * options name a domain. fabric_close() also undoes an open that failed, or on
  * a zeroed structure never happened. It deregisters every region, and forgets
- * every peer. Either call can take seconds.
+ * every peer. It returns false if it had to leave a jammed endpoint to the end of
+ * the process. Either call can take seconds.
  */
 int fabric_open(struct fabric *fabric, const struct fabric_options *options,
 		const struct address *local, struct error *error);
-void fabric_close(struct fabric *fabric);
+bool fabric_close(struct fabric *fabric);
 /* Fills in the provider, and our address. */
 int fabric_describe(struct fabric *fabric, struct ring_greeting *greeting);
 /* An IP address must be that of @expected, unless that is NULL. */
 int fabric_meet(struct fabric *fabric, struct fabric_peer *peer,
 		const struct ring_greeting *greeting,
 		const struct address *expected, struct error *error);
+
+/*
+ * fabric_jam.c: whether the endpoint has been refusing receives. If that goes on,
+ * the fabric fails.
+ */
+bool fabric_seems_jammed(const struct fabric *fabric);
 
 /*
  * fabric_shm.c: maps the word through which the two sides take turns. The host
@@ -257,6 +275,7 @@ struct fabric_peer *fabric_next_due(struct fabric *fabric);
  * has done with them all. Until then, call it in place of fabric_deliver().
  */
 bool fabric_leave(struct fabric_peer *peer);
+bool fabric_is_sending(const struct fabric_peer *peer);
 /* Call this once fabric_leave() has returned true. */
 void fabric_forget(struct fabric_peer *peer);
 /* Whether the provider may touch the operation's data. */

@@ -168,6 +168,12 @@ static void start_waiting(struct fabric_peer *peer, struct fabric_op_list *list)
 		return;
 	while ((op = TAILQ_FIRST(list))) {
 		result = start(fabric, op);
+		if (op->action == FABRIC_RECEIVE && fabric->has_flow_control) {
+			if (result == -FI_EAGAIN)
+				fabric_note_refused_receive(fabric);
+			else
+				fabric->last_refusal = 0;
+		}
 		if (result)
 			break;
 		op->is_running = true;

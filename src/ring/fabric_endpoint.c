@@ -157,10 +157,12 @@ static void drain_verbs(struct fabric *fabric)
 
 #define CLOSE(object) ((object) ? fi_close(&(object)->fid) : 0)
 
-void fabric_close(struct fabric *fabric)
+bool fabric_close(struct fabric *fabric)
 {
+	bool can_close;
+
 	if (!fabric->info)
-		return;
+		return true;
 	/*
 	 * Regions that are bound to the endpoint must close before it. Other
 	 * regions must close after it, since its operations may still use them.
@@ -168,17 +170,22 @@ void fabric_close(struct fabric *fabric)
 	if (fabric->info->domain_attr->mr_mode & FI_MR_ENDPOINT)
 		deregister_all(fabric);
 	drain_verbs(fabric);
-	CLOSE(fabric->endpoint);
+	can_close = fabric_can_close(fabric);
+	if (can_close)
+		CLOSE(fabric->endpoint);
 	deregister_all(fabric);
 	fabric_cut_peers_off(fabric);
-	CLOSE(fabric->cq);
-	CLOSE(fabric->av);
-	CLOSE(fabric->domain);
-	CLOSE(fabric->fabric);
+	if (can_close) {
+		CLOSE(fabric->cq);
+		CLOSE(fabric->av);
+		CLOSE(fabric->domain);
+		CLOSE(fabric->fabric);
+	}
 	fabric_close_turn(fabric);
 	fabric_reclaim_addresses();
 	libfabric.freeinfo(fabric->info);
 	*fabric = (struct fabric){ fabric->error, .wait_fd = -1 };
+	return can_close;
 }
 
 int fabric_describe(struct fabric *fabric, struct ring_greeting *greeting)
@@ -235,5 +242,6 @@ int fabric_meet(struct fabric *fabric, struct fabric_peer *peer,
 	TAILQ_INIT(&peer->running);
 	TAILQ_INIT(&peer->finished);
 	LIST_INSERT_HEAD(&fabric->peers, peer, link);
+	fabric->has_had_peers = true;
 	return 0;
 }

@@ -292,6 +292,18 @@ unsigned int fabric_quota(const struct fabric *fabric)
 	return MAX(MIN(room / fabric->share, LARGEST_QUOTA), 1);
 }
 
+/*
+ * Between two polls, cxi's overflow buffers are sure to hold 24 MiB, and before 2.2
+ * only 4 MiB. With credits, 128 hosts fit. Without them, one host can send a whole
+ * queue of commands with their data, which is 2 MiB, or 1 MiB in the shorter batches.
+ */
+unsigned int fabric_places_without_credits(const struct fabric *fabric)
+{
+	if (!fabric->has_flow_control)
+		return 1;
+	return FABRIC_MAX_SHARE / (is_before(2, 2) ? 4 : 11);
+}
+
 bool fabric_has_ip_address(const struct fabric *fabric)
 {
 	return fabric_uses_ip(fabric->info);
@@ -359,7 +371,8 @@ int fabric_choose(struct fabric *fabric, const struct fabric_options *options,
 				fabric_is(fabric->info, "lnx");
 	fabric->outlives_close = fabric_is(fabric->info, "cxi");
 	fabric->cancels_blindly = fabric_is(fabric->info, "cxi") &&
-				  fabric->share > 1 && is_before(2, 6);
+				  is_before(2, 6);
+	fabric->has_flow_control = fabric_is(fabric->info, "cxi");
 	fabric->in_software = fabric->shares_memory ||
 			      fabric_is(fabric->info, "tcp");
 	/*

@@ -56,6 +56,10 @@ bool fabric_uses_ip(const struct fi_info *info);
  */
 #define FABRIC_NIC_PATIENCE_NS (60 * NS_PER_S)
 
+/* fabric_jam.c */
+void fabric_note_refused_receive(struct fabric *fabric);
+bool fabric_can_close(struct fabric *fabric);
+
 /* fabric_retired.c: gives back the addresses that no NIC can still be using. */
 void fabric_reclaim_addresses(void);
 

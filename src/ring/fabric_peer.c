@@ -14,23 +14,25 @@
  *   endpoint closes first, their addresses are retired: see fabric_retired.c.
  * - Device memory cannot be copied. A receive into it is cancelled and waited
  *   for. A send is fetched through a portal, which closing takes away.
- * - A batch's receive is cancelled if the endpoint has other peers. But the NIC may
- *   be fetching a batch into it, if that is over its sender's eager limit, which
- *   the sender's environment sets. Before 2.6, if cxi has matched it in software,
- *   it reports it as cancelled and frees a request that the NIC still has.
+ * - Any other receive is cancelled if the endpoint has other peers.
  *
- * So before 2.6 each such receive starts with a mark. Matching copies the first
- * bytes of the batch over that, and then the receive is left to finish. A sender
- * can also be set to send no bytes ahead. So the receives are cancelled only when
- * the NIC has had time to finish all that the peer sent before it left. In case
- * it has sent more, their pages then stay registered for as long again.
+ * But the NIC may be fetching a message into a receive, if that is over its sender's
+ * eager limit, which the sender's environment sets. Before 2.6, if cxi has matched it
+ * in software, it reports it as cancelled and frees a request that the NIC still has.
+ *
+ * So before 2.6 each receive starts with a mark. Matching copies the first bytes
+ * of the message over that, and then the receive is left to finish. A sender can
+ * also be set to send no bytes ahead, and device memory cannot be marked. So the
+ * receives are cancelled only when the NIC has had time to finish all that the peer
+ * sent before it left. In case it has sent more, our own pages then stay registered
+ * for as long again.
  */
 #include <rdma/fi_endpoint.h>
 
 #include "base/pool.h"
 #include "ring/fabric_library.h"
 
-/* No command begins with this. */
+/* No command begins with this. Data that does has only the waits to rely on. */
 #define UNMATCHED UINT64_MAX
 
 void fabric_set_due(struct fabric_peer *peer)
@@ -109,13 +111,25 @@ static void drop_idle(struct fabric_peer *peer)
 {
 	drop_all(&peer->refused_receives);
 	drop_all(&peer->refused_transmits);
-	drop_all(&peer->finished);
+	/* During the second wait, cancelled receives keep their copies. */
+	if (!peer->has_waited || !peer->waits_until)
+		drop_all(&peer->finished);
+}
+
+/* Returns NULL if the receive has no mark. */
+static uint64_t *mark_of(const struct fabric_op *op)
+{
+	if (!op->peer->fabric->cancels_blindly || op->region->is_on_device)
+		return NULL;
+	return op->copy ?: op->data;
 }
 
 void fabric_mark_receive(struct fabric_op *op)
 {
-	if (op->peer->fabric->cancels_blindly && !op->copy)
-		*(uint64_t *)op->data = UNMATCHED;
+	uint64_t *mark = mark_of(op);
+
+	if (mark)
+		*mark = UNMATCHED;
 }
 
 static void stop_waiting(struct fabric_peer *peer)
@@ -144,18 +158,20 @@ void fabric_end_waits(struct fabric *fabric)
 	}
 }
 
-/* A receive into a copy holds no memory that anyone waits for. */
 static bool should_cancel(const struct fabric_op *op)
 {
 	const struct fabric *fabric = op->peer->fabric;
 
-	if (op->action != FABRIC_RECEIVE || op->copy || op->is_cancelled)
+	if (op->action != FABRIC_RECEIVE || op->is_cancelled)
 		return false;
 	/* An endpoint of one peer closes next, which ends the other receives. */
-	if (fabric->share == 1)
-		return fabric->outlives_close && op->region->is_on_device;
-	return !fabric->cancels_blindly ||
-	       (op->peer->has_waited && *(uint64_t *)op->data == UNMATCHED);
+	if (fabric->share == 1 &&
+	    !(fabric->outlives_close && op->region->is_on_device))
+		return false;
+	if (!fabric->cancels_blindly)
+		return true;
+	return op->peer->has_waited &&
+	       (!mark_of(op) || *mark_of(op) == UNMATCHED);
 }
 
 static void cancel_receives(struct fabric_peer *peer)
@@ -189,6 +205,17 @@ bool fabric_leave(struct fabric_peer *peer)
 		wait_for_nic(peer);
 	cancel_receives(peer);
 	return !is_in_use(peer);
+}
+
+bool fabric_is_sending(const struct fabric_peer *peer)
+{
+	const struct fabric_op *op;
+
+	TAILQ_FOREACH(op, &peer->running, link) {
+		if (op->action == FABRIC_SEND)
+			return true;
+	}
+	return false;
 }
 
 /*
@@ -230,6 +257,7 @@ void fabric_cut_peers_off(struct fabric *fabric)
 	while ((peer = LIST_FIRST(&fabric->peers))) {
 		drop_idle(peer);
 		peer->was_cut_off = fabric->outlives_close && is_in_use(peer);
+		drop_all(&peer->finished);
 		drop_all(&peer->running);
 		fabric_forget(peer);
 	}

@@ -5,13 +5,18 @@
 #include "base/pool.h"
 #include "ring/link.h"
 
+int link_fail_closed(struct link *link)
+{
+	return fail(&link->error, ECONNRESET,
+		    "the other side closed the connection");
+}
+
 static int socket_failed(struct link *link, ssize_t result)
 {
 	if (link->error.code)
 		return link->error.code;
 	if (!result || errno == ECONNRESET || errno == EPIPE)
-		return fail(&link->error, ECONNRESET,
-			    "the other side closed the connection");
+		return link_fail_closed(link);
 	return fail_errno(&link->error, "the connection failed");
 }
 
@@ -77,15 +82,15 @@ static void received(struct fabric_op *op)
 {
 	struct link *link = container_of(op, struct link_batch, op)->link;
 
-	if (!link->heard)
+	if (!link->batches_taken)
 		fabric_unlink(link->fabric);
-	link->heard = true;
 	if (op->length % RING_RECORD)
 		fail(&link->error, EPROTO, "a batch ends within a record");
 	for (size_t at = 0; at < op->length && !link->error.code;)
 		at += link->take(link, (char *)op->data + at, op->length - at);
 	op->length = receive_size(link);
 	fabric_post(&link->peer, op);
+	link->batches_taken++;
 }
 
 static void prepare_batch(struct link *link, struct link_batch *batch,
@@ -106,6 +111,7 @@ int link_start(struct link *link)
 {
 	size_t sends = LINK_SENDS * send_size(link);
 
+	link->send_limit = UINT64_MAX;
 	link->memory_size = sends + LINK_RECEIVES * receive_size(link);
 	link->memory = pages_map(link->memory_size);
 	if (!link->memory)
@@ -138,9 +144,19 @@ void link_flush(struct link *link)
 		batch->op.length = 0;
 		return;
 	}
+	if (link->fabric->has_flow_control)
+		link_renew_lease(link);
 	batch->in_flight = true;
+	link->batches_sent++;
 	link->filling = (link->filling + 1) % LINK_SENDS;
 	fabric_post(&link->peer, &batch->op);
+}
+
+void link_deliver(struct link *link)
+{
+	if (link->fabric->has_flow_control)
+		link_renew_lease(link);
+	fabric_deliver(&link->peer);
 }
 
 void *link_reserve(struct link *link, uint32_t data_length)
@@ -152,7 +168,8 @@ void *link_reserve(struct link *link, uint32_t data_length)
 	    batch->op.length + span > link->peer.longest_batch)
 		link_flush(link);
 	batch = &link->sends[link->filling];
-	if (batch->in_flight || link->error.code)
+	if (batch->in_flight || link->batches_sent >= link->send_limit ||
+	    link->error.code)
 		return NULL;
 	batch->op.length += span;
 	return (char *)batch->op.data + batch->op.length - span;

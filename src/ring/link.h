@@ -22,6 +22,8 @@ struct link_batch {
 	bool in_flight;
 };
 
+enum link_parting { LINK_JOINED, LINK_DRAINING, LINK_HALF_CLOSED, LINK_PARTED };
+
 struct link {
 	/* The owner sets these. */
 	int socket;
@@ -40,7 +42,11 @@ struct link {
 	struct fabric_region region;
 	struct link_batch sends[LINK_SENDS], receives[LINK_RECEIVES];
 	unsigned int filling; /* the next of the sends to go */
-	bool heard; /* a batch has arrived */
+	uint64_t batches_sent, batches_taken;
+	/* No batch is begun once this many have been sent. A host may lower it. */
+	uint64_t send_limit;
+	enum link_parting parting; /* see link_parting.c */
+	uint64_t parting_ends, lease_ends;
 	size_t socket_bytes; /* of a greeting or frame, so far */
 };
 
@@ -62,14 +68,27 @@ bool link_read_greeting(struct link *link, struct ring_greeting *greeting,
 int link_check_providers(struct link *link, const struct ring_greeting *host,
 			 const struct ring_greeting *target);
 
-/* link.c. True once @size bytes have come. */
+/*
+ * link_parting.c. Once nothing more will be posted, call this between polls of the
+ * fabric until it returns true, which on most providers is at once. Only then may
+ * the socket or the endpoint close.
+ */
+bool link_part(struct link *link);
+/* Fails the link if the peer may be about to close its endpoint. */
+void link_renew_lease(struct link *link);
+
+/* link.c */
+int link_fail_closed(struct link *link);
+/* True once @size bytes have come. */
 bool link_read_socket(struct link *link, void *bytes, size_t size);
 int link_write_socket(struct link *link, const void *bytes, size_t size);
 /* Sets up the batches. Call it once the greetings have been exchanged. */
 int link_start(struct link *link);
-/* Room for a record and its data, or NULL until a batch has been sent. */
+/* Room for a record and its data, or NULL until a batch can be begun. */
 void *link_reserve(struct link *link, uint32_t data_length);
 void link_flush(struct link *link);
+/* Use this in place of fabric_deliver(), which can send. */
+void link_deliver(struct link *link);
 /* Takes the next record on the socket, and returns whether there was one. */
 bool link_read_frame(struct link *link);
 /* Fails if the peer has closed the socket. Bytes on it mean nothing. */

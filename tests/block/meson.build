@@ -23,14 +23,15 @@ executable('replaced_user', 'replaced_user.c', dependencies: everything)
 executable('patient_user', 'patient_user.c', dependencies: everything)
 executable('team_user', 'team_user.c', dependencies: everything)
 executable('ring_user', 'ring_user.c', dependencies: everything)
+executable('ring_burst', 'ring_burst.c', dependencies: everything)
 executable('ring_crowd', 'ring_crowd.c', dependencies: everything)
 executable('ring_forger', 'ring_forger.c', dependencies: everything)
 shared_module('crash_points', 'models/crash_points.c')
 shared_module('vanishing_data', 'models/vanishing_data.c')
 shared_module('strict_fabric', 'models/strict_fabric/abandoned.c',
   'models/strict_fabric/library.c', 'models/strict_fabric/objects.c',
-  'models/strict_fabric/regions.c', 'models/strict_fabric/rendezvous.c',
-  'models/strict_fabric/transfers.c',
+  'models/strict_fabric/portals.c', 'models/strict_fabric/regions.c',
+  'models/strict_fabric/rendezvous.c', 'models/strict_fabric/transfers.c',
   include_directories: includes,
   dependencies: libfabric.partial_dependency(compile_args: true),
   link_args: '-Wl,-Bsymbolic')

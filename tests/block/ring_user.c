@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
  * What an application relies on of its buffers. Arguments: "buffers URI",
- * "device_memory URI", "give_up URI", "partition URI" (in a network namespace of
- * its own) or "abandon URI TARGET_PID ROUNDS".
+ * "device_memory URI", "give_up URI", "give_up_on_device URI", "partition URI" (in
+ * a network namespace of its own) or "abandon URI TARGET_PID ROUNDS".
  */
 #include <errno.h>
 #include <signal.h>
@@ -124,13 +124,21 @@ static void buffers(void)
 }
 
 /* As the strict provider imitates it. */
+static char *map_device_memory(char **seen)
+{
+	char *gpu;
+
+	*seen = mmap(NULL, SIZE, PROT_READ | PROT_WRITE,
+		     MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	gpu = mremap(*seen, 0, SIZE, MREMAP_MAYMOVE);
+	CHECK(!mprotect(gpu, SIZE, PROT_NONE));
+	return gpu;
+}
+
 static void device_memory(void)
 {
-	char *seen = mmap(NULL, SIZE, PROT_READ | PROT_WRITE,
-			  MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	char *gpu = mremap(seen, 0, SIZE, MREMAP_MAYMOVE);
+	char *seen, *gpu = map_device_memory(&seen);
 
-	CHECK(!mprotect(gpu, SIZE, PROT_NONE));
 	connect_within(0);
 	CHECK(slingstone_register(device, gpu, SIZE, SLINGSTONE_ROCM_MEMORY,
 				  0));
@@ -224,6 +232,20 @@ static void give_up(void)
 	slingstone_close(device);
 }
 
+/* The strict provider is slow to fetch this read's data. */
+static void give_up_on_device(void)
+{
+	char *seen, *gpu = map_device_memory(&seen);
+	int result = 1;
+
+	connect_within(1000);
+	CHECK(!slingstone_register(device, gpu, SIZE, SLINGSTONE_CUDA_MEMORY,
+				   0));
+	CHECK(!slingstone_read(device, gpu, 0, SIZE, store, &result));
+	CHECK(slingstone_poll(device, -1) == -ETIMEDOUT && result < 0);
+	slingstone_close(device);
+}
+
 /* The network fails under a write, and takes our reset with it. */
 static void partition(void)
 {
@@ -260,6 +282,8 @@ int main(int argc, char **argv)
 		partition();
 	} else if (!strcmp(argv[1], "give_up")) {
 		give_up();
+	} else if (!strcmp(argv[1], "give_up_on_device")) {
+		give_up_on_device();
 	} else if (!strcmp(argv[1], "device_memory")) {
 		device_memory();
 	} else {

@@ -2,13 +2,14 @@
 
 import contextlib
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from peers.nvme import PATIENCE
-from programs import until
-from ring_target import OTHER_HOST
+from programs import sanitized, until
+from ring_target import OTHER_HOST, succeeds
 from test_ring_sharing import small_crowd, stalled_hosts
 
 NIC_PATIENCE = 60
@@ -22,6 +23,12 @@ def protection(target, address):
         if int(start, 16) <= address < int(end, 16):
             return bits
     return None
+
+
+def copies(target):
+    """How many regions of 1 MiB it has registered."""
+    return (target.log.count("has registered 1048576 bytes")
+            - target.log.count("has deregistered 1048576 bytes"))
 
 
 def logged_address(target, words):
@@ -91,3 +98,44 @@ def test_addresses_come_back_from_a_close_that_gave_up(ring, tmp_path):
 
     assert not is_back_after_a_visit()
     until(is_back_after_a_visit, NIC_PATIENCE + PATIENCE, pause=5)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", ["cxi+tagged-1", "cxi+tagged-2"])
+def test_a_host_waits_for_a_fetch_into_device_memory(ring, name, tmp_path):
+    served, fetch = ring(name), tmp_path / "fetch"
+    fetch.write_text(str(256 << 10))
+    with subprocess.Popen(
+            [sanitized() / "tests/block/ring_user", "give_up_on_device",
+             served.uri + "?hmem"], text=True, stderr=subprocess.PIPE,
+            env=served.environment | {"STRICT_FETCH": str(fetch)}) as host:
+        try:
+            assert any("is fetching" in line for line in host.stderr)
+            until(lambda: not served.queues())
+            with pytest.raises(subprocess.TimeoutExpired):
+                host.wait(2)
+        finally:
+            fetch.unlink()
+        assert any("has fetched" in line for line in host.stderr)
+        succeeds(host)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", ["cxi+tagged-1", "cxi+tagged-2"])
+def test_a_dead_host_s_tagged_writes_are_cancelled(ring, name, tmp_path):
+    """A neighbour keeps the endpoint open."""
+    served = ring(name, STRICT_FETCH=str(tmp_path / "fetch"))
+    (tmp_path / "stall").write_text(str(1 << 20))
+    with small_crowd(served, 1):
+        served.environment["STRICT_STALL"] = str(tmp_path / "stall")
+        before = copies(served.target)
+        with served.command("slingstone", "perf", f"{served.uri}?{OTHER_HOST}",
+                            "--rw", "write", "--bs", "1M", "--depth", 4,
+                            "--seconds", 600) as host:
+            try:
+                until(lambda: copies(served.target) >= before + 4)
+            finally:
+                host.kill()
+        waits = 0 if name.endswith("2") else 2
+        until(lambda: copies(served.target) <= before,
+              waits * NIC_PATIENCE + PATIENCE, pause=0.2)

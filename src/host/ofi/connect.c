@@ -60,6 +60,8 @@ static int open_endpoint(struct ofi_connection *connection,
 	if (fabric_describe(link->fabric, hello) ||
 	    link_check_providers(link, hello, offer))
 		return link->error.code;
+	if (link->fabric->has_flow_control)
+		hello->flags |= RING_CREDITS;
 	return fabric_open_turn(link->fabric, link->generation, true,
 				&link->error);
 }
@@ -91,7 +93,11 @@ static int greet(struct ofi_connection *connection)
 	 */
 	setsockopt(link->socket, IPPROTO_TCP, TCP_QUICKACK, &(int){ 1 },
 		   sizeof(int));
-	return link_start(link);
+	link_start(link);
+	connection->has_credits = hello.flags & theirs.flags & RING_CREDITS;
+	if (connection->has_credits)
+		link->send_limit = RING_CREDIT_BATCHES;
+	return link->error.code;
 }
 
 static int ofi_connect(struct host_queue *queue, struct error *error)
@@ -122,14 +128,18 @@ static void close_endpoint(struct ofi_connection *connection)
 	struct fabric_peer *peer = &connection->link.peer;
 	struct fabric *fabric = &connection->fabric;
 
-	while (!fabric_leave(peer) && fabric_must_drain(fabric)) {
+	while (!link_part(&connection->link) ||
+	       (!fabric_leave(peer) && fabric_must_drain(fabric))) {
 		if (!fabric_poll(fabric))
 			usleep(DRAIN_NAP_US);
 	}
 	fabric_close(fabric);
 }
 
-/* The socket closes last, so a target that sees it close knows our keys are dead. */
+/*
+ * The socket closes last. So with shared memory, a target that sees it close knows
+ * that our keys are dead.
+ */
 static void ofi_disconnect(struct host_queue *queue)
 {
 	struct ofi_connection *connection = queue->connection;

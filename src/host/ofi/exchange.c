@@ -250,6 +250,15 @@ size_t ofi_take_record(struct link *link, const void *bytes, size_t room)
 
 	if (record->generation != link->generation)
 		return reject(link, "a record of another connection");
+	if (connection->has_credits) {
+		if (record->batches > link->batches_sent)
+			return reject(link, "a credit for no batch");
+		/* Batches can overtake each other. */
+		link->send_limit = MAX(link->send_limit,
+				       record->batches + RING_CREDIT_BATCHES);
+		if (record->kind == RING_CREDIT)
+			return RING_RECORD;
+	}
 	if (id >= connection->queue->depth || !connection->exchanges[id].open)
 		return reject(link, "a record for no command");
 	if (record->kind == RING_TRANSFER)
@@ -287,7 +296,7 @@ static bool poll_link(struct link *link)
 	if (link->error.code)
 		return false;
 	found = fabric_poll(link->fabric);
-	fabric_deliver(&link->peer);
+	link_deliver(link);
 	return found;
 }
 

@@ -20,6 +20,7 @@ struct ofi_connection {
 	struct fabric fabric; /* not open for an admin queue */
 	struct host_queue *queue;
 	struct host_request_list unsent;
+	bool has_credits;
 	unsigned int exposed; /* open commands whose data travels apart */
 	unsigned int idle_polls, exchange_count;
 	struct ofi_exchange exchanges[]; /* by command ID */

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
  * An endpoint's life. A worker opens it, its poll group polls it for all of its
- * queues, and a worker closes it once they have all stopped. Opening pins
+ * queues, and a worker closes it once they have all parted. Opening pins
  * megabytes, and closing can take seconds, for which no host should wait.
  */
 #include <errno.h>

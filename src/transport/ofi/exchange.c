@@ -14,6 +14,31 @@ static bool travels_inline(const struct nvme_request *request)
 	return request->command.sgl.type == NVME_SGL_IN_CAPSULE;
 }
 
+/* Returns the count of batches for a record that is being written. */
+static uint64_t give_credit(struct ofi_queue *queue)
+{
+	if (queue->has_credits)
+		queue->batches_credited = queue->link.batches_taken;
+	return queue->batches_credited;
+}
+
+/* Commands that take long must not keep the host from sending more. */
+static void write_credit_if_due(struct ofi_queue *queue)
+{
+	struct link *link = &queue->link;
+	struct ring_record *record;
+
+	if (!queue->has_credits ||
+	    link->batches_taken - queue->batches_credited <
+		    RING_CREDIT_BATCHES / 2)
+		return;
+	record = link_reserve(link, 0);
+	if (record)
+		*record = (struct ring_record){ .generation = link->generation,
+						.kind = RING_CREDIT,
+						.batches = give_credit(queue) };
+}
+
 static bool write_record(struct ofi_queue *queue,
 			 const struct nvme_request *request,
 			 enum ring_record_kind kind)
@@ -30,6 +55,7 @@ static bool write_record(struct ofi_queue *queue,
 		queue->link.generation,
 		kind,
 		length,
+		.batches = give_credit(queue),
 	};
 	if (length)
 		memcpy(record + 1, request->data, length);
@@ -64,6 +90,7 @@ static void write_owed_records(struct ofi_queue *queue)
 void ofi_send_records(struct ofi_queue *queue)
 {
 	write_owed_records(queue);
+	write_credit_if_due(queue);
 	link_flush(&queue->link);
 }
 

@@ -45,6 +45,8 @@ static int note_terms(struct ofi_terms *terms, struct fabric *trial)
 	/* Hosts learn one VNI from the offer, so every NIC must use that. */
 	terms->options.vni = trial->vni;
 	terms->always_shares = trial->outlives_close;
+	terms->gives_credits = trial->has_flow_control;
+	terms->places_without_credits = fabric_places_without_credits(trial);
 	terms->share = terms->options.share ?: terms->always_shares ? most : 1;
 	terms->uses_local_address = fabric_has_ip_address(trial) &&
 				    !*terms->options.domain;
@@ -136,6 +138,8 @@ static void answer(struct ofi_queue *queue, struct ring_greeting greeting)
 {
 	struct link *link = &queue->link;
 
+	if (queue->has_credits)
+		greeting.flags |= RING_CREDITS;
 	if (link->error.code || link_start(link))
 		link_refuse(link);
 	else
@@ -192,8 +196,11 @@ void ofi_greet(struct ofi_queue *queue)
 	link->generation = hello->generation;
 	queue->terms.options.tagged_only |= hello->flags & RING_TAGGED_ONLY;
 	if (hello->flags & RING_ON_SOCKET ||
-	    link_check_providers(link, hello, &queue->terms.offer))
+	    link_check_providers(link, hello, &queue->terms.offer)) {
 		answer(queue, (struct ring_greeting){});
-	else
-		ofi_place(queue);
+		return;
+	}
+	queue->has_credits = queue->terms.gives_credits &&
+			     hello->flags & RING_CREDITS;
+	ofi_place(queue);
 }

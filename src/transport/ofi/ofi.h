@@ -30,6 +30,8 @@ struct ofi_terms {
 	unsigned int share; /* how many queues a shared endpoint takes */
 	/* The NIC ends a transfer whatever the host does. See sharing.c. */
 	bool always_shares;
+	bool gives_credits;
+	unsigned int places_without_credits;
 	bool uses_local_address; /* an endpoint takes its socket's IP address */
 	unsigned int nic_count; /* 0 if there is no choice */
 	char nics[OFI_MAX_NICS][FABRIC_DOMAIN_SIZE];
@@ -56,7 +58,9 @@ struct ofi_endpoint {
 	unsigned int share;
 
 	TAILQ_HEAD(, ofi_queue) queues;
-	unsigned int queue_count, live_count; /* with and without the stopped */
+	/* With and without the queues that have stopped and parted from their host. */
+	unsigned int queue_count, live_count;
+	unsigned int load; /* the places that the live ones count for */
 	unsigned int wear; /* see sharing.c */
 	struct task job; /* goes to a worker, and comes back */
 	struct task review; /* closes the endpoint if nobody needs it */
@@ -101,7 +105,9 @@ struct ofi_queue {
 	struct task flush; /* on a socket */
 	struct ofi_endpoint *endpoint; /* where it has a place, or NULL */
 	TAILQ_ENTRY(ofi_queue) endpoint_link;
-	bool has_stopped, is_freed;
+	bool has_credits;
+	uint64_t batches_credited; /* as the last record has told the host */
+	bool has_stopped, has_parted, is_freed;
 	/* It has stopped while the host could still copy to or from our buffers. */
 	bool is_exposed;
 	struct ticker linger;
@@ -136,6 +142,7 @@ void ofi_place(struct ofi_queue *queue);
 /* Finds another place for a queue whose endpoint has failed to open. */
 void ofi_place_again(struct ofi_queue *queue, const struct error *error);
 void ofi_note_stop(struct ofi_queue *queue);
+void ofi_note_parting(struct ofi_queue *queue);
 void ofi_give_place_up(struct ofi_queue *queue);
 /* These two run on a worker thread. */
 int ofi_open_on_a_nic(struct ofi_endpoint *endpoint);

@@ -95,11 +95,31 @@ static bool begin_lingering(struct ofi_queue *queue)
 				  LINGER_TICK_MS, &(struct error){});
 }
 
+/* Returns whether the queue has done with its socket, and with the host. */
+static bool part(struct ofi_queue *queue)
+{
+	struct link *link = &queue->link;
+
+	if (queue->has_parted)
+		return true;
+	if (!link_part(link)) {
+		fabric_set_due(&link->peer);
+		return false;
+	}
+	queue->has_parted = true;
+	shutdown(link->socket, SHUT_WR);
+	if (queue->is_freed)
+		link_close_socket(link);
+	if (queue->endpoint)
+		ofi_note_parting(queue);
+	return true;
+}
+
 /* Takes back from the fabric as much of a stopped queue as it will give. */
 static void take_back(struct ofi_queue *queue)
 {
 	struct link *link = &queue->link;
-	bool is_idle = fabric_leave(&link->peer);
+	bool is_idle = part(queue) && fabric_leave(&link->peer);
 
 	if (!queue->is_exposed)
 		release_idle_requests(queue);
@@ -126,7 +146,7 @@ void ofi_queue_serve(struct ofi_queue *queue)
 	if (still_in_doubt(queue)) {
 		fabric_set_due(&queue->link.peer);
 	} else {
-		fabric_deliver(&queue->link.peer);
+		link_deliver(&queue->link);
 		ofi_send_records(queue);
 	}
 	ofi_close_if_failed(queue);
@@ -216,20 +236,22 @@ static void queue_stop(struct nvme_queue *base)
 
 	loop_undefer(base->loop, &queue->flush);
 	loop_unwatch(base->loop, &queue->socket_watch);
-	shutdown(queue->link.socket, SHUT_WR);
 	queue->has_stopped = true;
 	queue->is_exposed = queue->transfers &&
 			    queue->link.fabric->shares_memory;
 	if (queue->endpoint)
 		ofi_note_stop(queue);
 	take_back(queue);
+	if (!queue->has_parted)
+		ofi_queue_rouse(queue);
 }
 
 static void queue_free(struct nvme_queue *base)
 {
 	struct ofi_queue *queue = to_ofi_queue(base);
 
-	link_close_socket(&queue->link);
+	if (queue->has_parted)
+		link_close_socket(&queue->link);
 	queue->is_freed = true;
 	if (!queue->endpoint)
 		destroy(queue);

@@ -12,6 +12,7 @@
  */
 #include <errno.h>
 
+#include "base/log.h"
 #include "transport/ofi/ofi.h"
 
 /* Of an endpoint. Most are the provider's, and tcp takes the most. */
@@ -69,8 +70,10 @@ int ofi_open_on_a_nic(struct ofi_endpoint *endpoint)
 
 void ofi_close_on_its_nic(struct ofi_endpoint *endpoint)
 {
-	fabric_close(&endpoint->fabric);
-	if (endpoint->nic >= 0)
+	if (!fabric_close(&endpoint->fabric))
+		log_line(
+			"leaving an endpoint open, since cxi cannot close it during flow control");
+	else if (endpoint->nic >= 0)
 		endpoints_on_nic[endpoint->nic]--;
 	endpoint->nic = -1;
 }
@@ -91,23 +94,63 @@ static bool suits(const struct ofi_endpoint *endpoint,
 		!strcmp(endpoint->local.host, queue->base.local.host));
 }
 
-static bool has_room(const struct ofi_endpoint *endpoint)
+/*
+ * After a send has met an endpoint that was closing, cxi sends nothing more to that
+ * address, which the next process on the host's NIC is likely to get.
+ */
+static bool is_blocked(const struct ofi_endpoint *endpoint,
+		       const struct ofi_queue *queue)
 {
-	return endpoint->queue_count < endpoint->share &&
-	       (endpoint->state == OFI_OPENING ||
-		(endpoint->state == OFI_OPEN && !endpoint->error.code));
+	const struct ofi_queue *other;
+
+	if (!endpoint->fabric.has_flow_control)
+		return false;
+	TAILQ_FOREACH(other, &endpoint->queues, endpoint_link) {
+		if (other->has_stopped &&
+		    !memcmp(other->hello.address, queue->hello.address,
+			    MIN(queue->hello.address_length,
+				sizeof(queue->hello.address))) &&
+		    fabric_is_sending(&other->link.peer))
+			return true;
+	}
+	return false;
+}
+
+static bool has_room(const struct ofi_endpoint *endpoint,
+		     const struct ofi_queue *queue)
+{
+	if (endpoint->queue_count >= endpoint->share)
+		return false;
+	if (endpoint->state != OFI_OPEN)
+		return endpoint->state == OFI_OPENING;
+	return !endpoint->error.code &&
+	       !fabric_seems_jammed(&endpoint->fabric) &&
+	       !is_blocked(endpoint, queue);
+}
+
+static unsigned int places_of(const struct ofi_queue *queue)
+{
+	return queue->has_credits ? 1 : queue->terms.places_without_credits;
+}
+
+/* The others are used only when no new endpoint can be opened. */
+static bool is_fit(const struct ofi_endpoint *endpoint,
+		   const struct ofi_queue *queue)
+{
+	return endpoint->wear < WORN_OUT &&
+	       endpoint->load + places_of(queue) <= endpoint->share;
 }
 
 /* The fullest is chosen, so that the others can empty and close. */
 static struct ofi_endpoint *find_room(const struct ofi_queue *queue,
-				      bool if_worn)
+				      bool if_unfit)
 {
 	const struct ofi_group *group = queue->base.group_context;
 	struct ofi_endpoint *endpoint, *best = NULL;
 
 	LIST_FOREACH(endpoint, &group->endpoints, link) {
-		if (has_room(endpoint) && suits(endpoint, queue) &&
-		    (if_worn || endpoint->wear < WORN_OUT) &&
+		if (suits(endpoint, queue) && has_room(endpoint, queue) &&
+		    (if_unfit || is_fit(endpoint, queue)) &&
 		    (!best || endpoint->live_count > best->live_count))
 			best = endpoint;
 	}
@@ -130,6 +173,7 @@ static void join(struct ofi_endpoint *endpoint, struct ofi_queue *queue)
 	TAILQ_INSERT_TAIL(&endpoint->queues, queue, endpoint_link);
 	endpoint->queue_count++;
 	endpoint->live_count++;
+	endpoint->load += places_of(queue);
 	if (endpoint->state == OFI_OPEN)
 		ofi_admit(queue);
 }
@@ -179,9 +223,14 @@ void ofi_place_again(struct ofi_queue *queue, const struct error *error)
 
 void ofi_note_stop(struct ofi_queue *queue)
 {
+	queue->endpoint->wear += queue->base.active ? WEAR_OF_A_BUSY_HOST : 1;
+}
+
+void ofi_note_parting(struct ofi_queue *queue)
+{
 	struct ofi_endpoint *endpoint = queue->endpoint;
 
-	endpoint->wear += queue->base.active ? WEAR_OF_A_BUSY_HOST : 1;
+	endpoint->load -= places_of(queue);
 	if (!--endpoint->live_count && endpoint->state == OFI_OPEN)
 		loop_defer(endpoint->group->loop, &endpoint->review);
 }

@@ -2,9 +2,6 @@
 /* Operations that were still running when their endpoint closed. */
 #include "strict.h"
 
-/* The NIC sends a packet again, and takes its answer, for this long. */
-#define RETRIES_NS (25 * NS_PER_S)
-
 /* The memory of the latest messages among them. */
 static struct {
 	void *page;

@@ -38,8 +38,8 @@ static void find_real(uint32_t version)
 	hints->ep_attr->type = FI_EP_RDM;
 	hints->fabric_attr->prov_name = strdup("tcp");
 	hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
-	RULE(!REAL(fi_getinfo)(version, "127.0.0.1", NULL, FI_SOURCE, hints,
-			       &real_info));
+	RULE(!REAL(fi_getinfo)(version, "127.0.0.1", getenv("STRICT_PORT"),
+			       FI_SOURCE, hints, &real_info));
 	fi_freeinfo(hints);
 }
 

@@ -41,6 +41,14 @@ static int cq_open(struct fid_domain *domain, struct fi_cq_attr *wanted,
 	return 0;
 }
 
+static int av_open(struct fid_domain *domain, struct fi_av_attr *wanted,
+		   struct fid_av **av, void *context)
+{
+	RULE(!real_domain->av_open(domain, wanted, av, context));
+	nic_of(domain)->av = *av;
+	return 0;
+}
+
 static bool is_key(const uint8_t *key, size_t size, const char *expected)
 {
 	const struct {
@@ -73,6 +81,7 @@ static int endpoint_close(struct fid *fid)
 		fprintf(stderr, "cxi is waiting for transfers to end\n");
 		sleep(CLOSE_PATIENCE_S);
 	}
+	close_portal(nic);
 	if (nic->overflow)
 		munmap(nic->overflow, OVERFLOW_BUFFERS);
 	return real_endpoint_fid->close(fid);
@@ -171,7 +180,7 @@ static int domain_open(struct fid_fabric *fabric, struct fi_info *info,
 		   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	RULE(!context && !real_fabric->domain(fabric, real_info, domain, nic));
 	PATCH((*domain)->ops, real_domain, copy.cq_open = cq_open,
-	      copy.endpoint = endpoint_open);
+	      copy.av_open = av_open, copy.endpoint = endpoint_open);
 	PATCH((*domain)->fid.ops, real_domain_fid, copy.close = domain_close,
 	      copy.control = domain_control);
 	real_mr = (*domain)->mr;

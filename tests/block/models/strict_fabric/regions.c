@@ -30,6 +30,9 @@ static int region_close(struct fid *fid)
 	struct region *region = (struct region *)fid;
 	int result = region->real ? fi_close(&region->real->fid) : 0;
 
+	if (getenv("STRICT_FETCH"))
+		fprintf(stderr, "cxi has deregistered %zu bytes\n",
+			region->length);
 	unmap_fetches(region);
 	region->nic->bound -= region->bound;
 	if (region->alias != region->base)
@@ -72,6 +75,9 @@ int region_open(struct fid *domain, const struct fi_mr_attr *wanted,
 		RULE(!mprotect(region->alias, region->length,
 			       PROT_READ | PROT_WRITE));
 	}
+	if (getenv("STRICT_FETCH"))
+		fprintf(stderr, "cxi has registered %zu bytes\n",
+			region->length);
 	*mr = &region->mr;
 	return 0;
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
- * Batches that are over their sender's eager limit. The first bytes of one are
+ * Messages that are over their sender's eager limit. The first bytes of one are
  * copied when it is matched, and the NIC fetches the rest.
  *
  * Before 2.6, cancelling a receive that was matched in software succeeds at once.
@@ -11,7 +11,7 @@
 
 void *place_of_arrival(struct pending *op)
 {
-	if (!op->arrival && !(op->tag & DATA_TAG) && getenv("STRICT_FETCH"))
+	if (!op->arrival && getenv("STRICT_FETCH"))
 		op->arrival = malloc(op->data.iov_len);
 	return op->arrival ?: op->data.iov_base;
 }

@@ -15,9 +15,13 @@
  * do not start, as when the NIC is retrying or the peer does not fetch. RMA
  * fails if the peer has gone.
  *
- * While the file $STRICT_FETCH holds a number, a batch of that many bytes is
+ * While the file $STRICT_FETCH holds a number, a message of that many bytes is
  * matched in software, and all but its first $STRICT_EAGER bytes wait to be
- * fetched.
+ * fetched. That variable also has registrations and cancellations logged.
+ *
+ * With $STRICT_PORTALS there is flow control: see portals.c. The overflow buffers
+ * then hold $STRICT_OVERFLOW bytes if that is set, and closing lasts for as long as
+ * the file $STRICT_CLOSING exists. $STRICT_PORT fixes the endpoint's address.
  *
  * CUDA memory is a shared mapping that the caller itself may not touch.
  */
@@ -64,6 +68,8 @@
 #define USUAL_QUEUE 1024
 #define LONGEST_QUEUE 15360
 #define DATA_TAG (1 << 16) /* set in a message that is no batch */
+/* The NIC sends a packet again, and takes its answer, for this long. */
+#define RETRIES_NS (25 * NS_PER_S)
 
 struct pending {
 	uint64_t access; /* which also names the operation */
@@ -71,13 +77,16 @@ struct pending {
 	fi_addr_t peer;
 	uint64_t tag, address, key;
 	void *context;
-	uint64_t first_try;
+	uint64_t posted, first_try;
 	bool is_on_device;
 	struct region *region; /* NULL if it has closed during a fetch */
-	/* With $STRICT_FETCH, a batch comes from the real provider to here. */
+	/* With $STRICT_FETCH, a message comes from the real provider to here. */
 	char *arrival;
 	size_t arrived;
 	bool is_cancelled; /* while it is being fetched */
+	/* With $STRICT_PORTALS, where a send goes and what has become of it. */
+	unsigned int port;
+	enum { UNSENT, ACCEPTED, DROPPED, REPORTED, LOST } fate;
 };
 
 struct op_list {
@@ -89,6 +98,9 @@ struct op_list {
 struct nic {
 	struct fid_domain *domain;
 	struct fid_ep *endpoint;
+	struct fid_av *av;
+	struct portal *portal; /* or NULL */
+	unsigned int port;
 	atomic_uint *groups; /* that its device has in use */
 	void *overflow;
 	bool device_memory, match_events, optimized, directed;
@@ -170,6 +182,13 @@ bool begin_fetch(struct nic *nic, struct pending *op, size_t length);
 bool end_fetch(struct nic *nic, struct fi_cq_msg_entry *entry);
 ssize_t cancel_fetch(struct nic *nic, struct pending *op);
 void unmap_fetches(const struct region *region);
+
+/* portals.c. Returns whether flow control refuses to take @op now. */
+bool is_held_back(struct nic *nic, struct pending *op);
+/* Returns whether the peer's portal keeps a send from starting. */
+bool is_dropped(struct pending *op);
+void poll_portal(struct nic *nic);
+void close_portal(struct nic *nic);
 
 /* abandoned.c. Returns whether closing would have waited in vain for one. */
 bool abandon(const struct op_list *list);

@@ -22,12 +22,13 @@ static ssize_t hold(struct fid_ep *endpoint, struct region *region,
 	RULE(at <= region->length && op.data.iov_len <= region->length - at);
 	RULE(region->access & op.access);
 	RULE(op.context && !(op.tag >> 48) && op.key != FI_KEY_NOTAVAIL);
-	if (!*room || !(random() % 8))
+	if (is_held_back(nic, &op) || !*room || !(random() % 8))
 		return -FI_EAGAIN;
 	/* The context is the provider's until the completion. */
 	memset(op.context, 0xa5, sizeof(struct fi_context2));
 	op.data.iov_base = region->alias + at;
 	op.region = region;
+	op.posted = now_ns();
 	op.is_on_device = region->alias != region->base;
 	nic->waiting.ops[nic->waiting.count++] = op;
 	--*room;
@@ -52,7 +53,12 @@ static ssize_t tagged_receive(struct fid_ep *endpoint, void *data,
 			      size_t length, void *region, fi_addr_t peer,
 			      uint64_t tag, uint64_t ignored, void *context)
 {
+	struct pending probe = { FI_RECV };
+
 	RULE(!ignored);
+	/* An empty receive needs no region. Nothing is ever sent to this one. */
+	if (!length && tag == 1)
+		return is_held_back(nic_of(endpoint), &probe) ? -FI_EAGAIN : 0;
 	/* cxi ignores the source, unless it was asked for FI_DIRECTED_RECV. */
 	if (!nic_of(endpoint)->directed)
 		peer = FI_ADDR_UNSPEC;
@@ -161,7 +167,7 @@ static void fail_op(struct nic *nic, struct pending *op, struct op_list *from,
 
 static void try_start(struct nic *nic, struct pending *op)
 {
-	if (is_stalled(op))
+	if (is_stalled(op) || is_dropped(op))
 		return;
 	if (!start(nic->endpoint, op)) {
 		move(op, &nic->waiting, &nic->running);
@@ -179,6 +185,7 @@ static ssize_t cq_read(struct fid_cq *cq, void *entries, size_t count)
 	struct fi_cq_msg_entry *read = entries;
 	ssize_t result, ended = 0;
 
+	poll_portal(nic);
 	for (int left = random() % (4 + nic->waiting.count / 8);
 	     left && nic->waiting.count; left--)
 		try_start(nic,
@@ -233,10 +240,11 @@ static ssize_t cancel(struct fid *endpoint, void *context)
 	if (!op || op->access != FI_RECV)
 		return -FI_ENOENT;
 	/*
-	 * If it has matched a long message in software, cxi reports it cancelled
-	 * and goes on filling it. For device memory there is nothing better.
+	 * Before 2.6, if it has matched a long message in software, cxi reports it
+	 * cancelled and goes on filling it, until the NIC gives up.
 	 */
-	RULE(!(op->tag & DATA_TAG) || op->is_on_device);
+	RULE(!(op->tag & DATA_TAG) || !is_before(2, 6) ||
+	     now_ns() > op->posted + RETRIES_NS);
 	if (!(random() % 8))
 		return -FI_EAGAIN;
 	if (getenv("STRICT_FETCH"))
