@@ -69,10 +69,11 @@ def test_tiny_queues(rig):
     before = [side.counters() for side in rig.sides]
     rig.set_provider("queue_limit", 1)
     Churn(rig).finish()
-    for side, earlier in zip(rig.sides, before):
-        moved = side.counters() - earlier
-        assert moved["busy_retries"] > 0
-        assert moved["connections_closed"] == 0
+    client, server = (side.counters() - earlier
+                      for side, earlier in zip(rig.sides, before))
+    # A client posts its calls one at a time, and so fills no queue.
+    assert server["busy_retries"] > 0
+    assert client["connections_closed"] == server["connections_closed"] == 0
 
 
 @pytest.mark.long
