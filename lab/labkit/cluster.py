@@ -2,7 +2,7 @@
 
 import contextlib
 import ipaddress
-import select
+import selectors
 import shlex
 import shutil
 import socket
@@ -115,8 +115,11 @@ class Cluster:
                 suspect = next((guest for guest in self.guests.values()
                                 if not guest.ready), self.client)
                 raise suspect.failure(f"waited over {limit:g} s for {what}")
-            select.select([guest.agent for guest in self.guests.values()],
-                          [], [], 0.05)
+            # A long run has descriptors that are too high for select().
+            with selectors.PollSelector() as selector:
+                for guest in self.guests.values():
+                    selector.register(guest.agent, selectors.EVENT_READ)
+                selector.select(0.05)
             for guest in self.guests.values():
                 guest.poll()
             self._drop_unheard_frames()

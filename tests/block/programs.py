@@ -5,6 +5,7 @@ import functools
 import json
 import os
 import re
+import selectors
 import shlex
 import signal
 import socket
@@ -75,6 +76,14 @@ def refusal(*arguments, status=1, **options):
     [line] = slingstone(*arguments, status=status,
                         **options).stderr.splitlines()
     return line
+
+
+def readable(files, seconds):
+    """A long run has descriptors that are too high for select()."""
+    with selectors.PollSelector() as selector:
+        for file in files:
+            selector.register(file, selectors.EVENT_READ)
+        return [key.fileobj for key, _ in selector.select(seconds)]
 
 
 def until(condition, patience=PATIENCE, pause=0.01):

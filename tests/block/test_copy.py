@@ -3,7 +3,6 @@
 import contextlib
 import os
 import random
-import select
 import signal
 import stat
 import subprocess
@@ -12,7 +11,7 @@ import pytest
 
 from peers import nvme
 from test_replaced import Witness
-from programs import refusal, sanitized, slingstone, until
+from programs import readable, refusal, sanitized, slingstone, until
 
 MIB = 1 << 20
 OLD = b"old!" * MIB
@@ -48,7 +47,7 @@ def test_an_interrupted_download_leaves_the_old_file(serve, backup, how):
     with subprocess.Popen([sanitized() / "slingstone", "copy", target.uri,
                            backup], stderr=theirs) as copy:
         # The progress bar appears once some of the data has been written.
-        until(lambda: select.select([terminal], [], [], 0)[0])
+        until(lambda: readable([terminal], 0))
         copy.send_signal(how)
     os.close(terminal)
     os.close(theirs)

@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import select
 import socket
 import subprocess
 
@@ -11,7 +10,7 @@ import pytest
 from chains import BACK, STATE, export, node, offer, paused
 from fabrics import way
 from peers.nvme import PATIENCE
-from programs import sanitized, until
+from programs import readable, sanitized, until
 from test_remote import DISK, back, relay, uri
 
 __all__ = ["back", "node", "relay"]
@@ -32,7 +31,7 @@ class User:
         self.process.stdin.write(line.encode() + b"\n")
 
     def has_answer(self, seconds=0):
-        return select.select([self.process.stdout], [], [], seconds)[0]
+        return readable([self.process.stdout], seconds)
 
     def finish(self):
         assert self.has_answer(PATIENCE)

@@ -1,7 +1,6 @@
 """Namespaces of another target, as volumes."""
 
 import json
-import select
 import socket
 import threading
 
@@ -11,7 +10,7 @@ from peers import nvme
 from chains import (BACK, READ_ERROR, STATE, UUID, WRITE_FAULT, exercise,
                     export, node, offer, paused, start_write, volume)
 from peers.nvme import HOST, NQN, blocks
-from programs import RpcError, refusal, until
+from programs import RpcError, readable, refusal, until
 
 __all__ = ["node"]
 
@@ -171,7 +170,7 @@ class Relay(threading.Thread):
 
     def run(self):
         while not self.ending:
-            ready = select.select([self.listener, *self.peers], [], [], .05)[0]
+            ready = readable([self.listener, *self.peers], .05)
             if ready and ready[0] is self.listener:
                 near = self.listener.accept()[0]
                 far = socket.create_connection(("127.0.0.1", self.onward))

@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import select
 import subprocess
 
 import pytest
@@ -11,7 +10,7 @@ from chains import BACK, STATE, export, node, offer, paused
 from fabrics import way
 from peers.machine import add_lockable_volume
 from peers.nvme import NQN, PATIENCE
-from programs import sanitized, until
+from programs import readable, sanitized, until
 from test_failover import FENCED, back, gateways
 from test_remote import DISK, uri
 from test_replaced import Witness
@@ -36,7 +35,7 @@ class Team:
         self.process.stdin.write(line.encode() + b"\n")
 
     def has_answer(self, seconds=0):
-        return select.select([self.process.stdout], [], [], seconds)[0]
+        return readable([self.process.stdout], seconds)
 
     def finish(self):
         assert self.has_answer(PATIENCE), self.log.read_text()
