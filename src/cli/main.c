@@ -107,7 +107,7 @@ static int run(const struct command *command, int argc, char **argv)
 	return EXIT_SUCCESS;
 }
 
-/* It takes these only from the environment, which is safe to change only now. */
+/* libfabric reads these from the environment, which is unsafe to change once threads run. */
 static void tune_libfabric(void)
 {
 	/*

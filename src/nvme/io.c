@@ -89,8 +89,7 @@ static void volume_done(struct volume_io *io, int result)
 		nvme_write_end(request);
 	status = request->first_failure ?: status;
 	if (!request->next_step) {
-		if (io->action == VOLUME_FLUSH &&
-		    (result == -ETIMEDOUT || result == -ENOKEY))
+		if (io->action == VOLUME_FLUSH && means_away(result))
 			request->completion.result = NVME_FLUSH_STORAGE_AWAY;
 		request->lent = io->lent;
 		request->relayed = io->relayed;

@@ -35,7 +35,7 @@ void loss_report(struct loss *loss, const uuid_t key,
 		 const struct volume_io *io);
 /*
  * For a volume that is closing, and whose I/O has ended. Leaves a note if it
- * @has_lost writes and nobody else knows, and removes one that has served its end.
+ * @has_lost writes and nobody else knows, and removes one that is no longer needed.
  */
 void loss_settle(struct loss *loss, const uuid_t key,
 		 const struct volume *volume, bool has_lost);

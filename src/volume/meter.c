@@ -86,8 +86,7 @@ static void count_failure(struct volume_meter *meter,
 /* Waiting in vain for a key or for the network says nothing about the disk. */
 static bool blames_storage(int result)
 {
-	return result != -ECANCELED && result != -ENOKEY &&
-	       result != -ETIMEDOUT;
+	return result != -ECANCELED && !means_away(result);
 }
 
 static void meter_done(struct volume_io *io, int result)

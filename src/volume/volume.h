@@ -322,6 +322,12 @@ static inline uint64_t volume_patience_ns(const struct volume_config *config)
 	return (config->wait_s ?: VOLUME_DEFAULT_WAIT_S) * NS_PER_S;
 }
 
+/* The operation has waited in vain for storage on the network, or for a key. */
+static inline bool means_away(int result)
+{
+	return result == -ETIMEDOUT || result == -ENOKEY;
+}
+
 static inline bool means_full(int result)
 {
 	return result == -ENOSPC || result == -EDQUOT || result == -EFBIG;

@@ -16,7 +16,7 @@ from peers import nvme, pci, vhost
 from peers.machine import PAGE, Memory, connect, is_closed, is_quiet
 from peers.nvme import CC, CSTS, NQN, PATIENCE, blocks
 from programs import until
-from test_paths import NEW, OLD
+from test_paths import NEW, OLD, two_gateways
 from test_power_loss import OneFailure, lose_power, stop_with_loss
 from test_remote import back, relay, state_of, uri
 from test_vhost import add_device
@@ -147,12 +147,7 @@ def test_a_flush_that_a_stop_cut_short_still_finds_the_loss(node, back):
 @pytest.mark.long
 @pytest.mark.parametrize("how", ["killed", "killed while quitting"])
 def test_a_departed_guests_write_is_not_sent_later(node, back, how):
-    back.rpc("nvmf_subsystem_add_listener", nqn=BACK, listen_address={
-        "trtype": "tcp", "traddr": "127.0.0.1", "trsvcid": "0"})
-    one, other = (listener["address"] for listener in back.rpc(
-        "nvmf_subsystem_get_listeners", nqn=BACK))
-    cut_off = node("cut off", *offer(NQN, uri(one["trsvcid"], ",wait=3600")))
-    healthy = node("healthy", *offer(NQN, uri(other["trsvcid"])))
+    cut_off, healthy, one = two_gateways(node, back)
     monitor = monitor_of(cut_off)
     monitor.queue.read(0, 512)
     back.rpc("nvmf_subsystem_remove_listener", nqn=BACK, listen_address=one)

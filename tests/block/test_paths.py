@@ -50,14 +50,20 @@ def test_a_write_that_a_limit_held_back_is_dropped(serve, tmp_path):
     assert second.read(99, 1) == bytes(512)
 
 
-def test_a_target_that_was_cut_off_does_not_resend_an_old_write(node):
-    back = node("back", *offer(BACK, DISK), *STATE)
+def two_gateways(node, back):
+    """Also returns the address of the listener that only the first uses."""
     back.rpc("nvmf_subsystem_add_listener", nqn=BACK, listen_address={
         "trtype": "tcp", "traddr": "127.0.0.1", "trsvcid": "0"})
     one, other = (listener["address"] for listener in back.rpc(
         "nvmf_subsystem_get_listeners", nqn=BACK))
     cut_off = node("cut off", *offer(NQN, uri(one["trsvcid"], ",wait=3600")))
     healthy = node("healthy", *offer(NQN, uri(other["trsvcid"])))
+    return cut_off, healthy, one
+
+
+def test_a_target_that_was_cut_off_does_not_resend_an_old_write(node):
+    back = node("back", *offer(BACK, DISK), *STATE)
+    cut_off, healthy, one = two_gateways(node, back)
     first, second = cut_off.controller().io(), healthy.controller().io()
     first.read(0, 1)
     back.rpc("nvmf_subsystem_remove_listener", nqn=BACK, listen_address=one)

@@ -2,8 +2,8 @@
 /*
  * Dialers. Each keeps its lane from one connection to the next, so that
  * reconnecting opens nothing, unless the lane's NIC has to close, another is due,
- * or the route has moved. The client chooses the rail at both ends: consecutive dialers take
- * consecutive ones, and a failure moves only the dialer that met it.
+ * or the route has moved. The client chooses the rail at both ends: consecutive
+ * dialers take consecutive ones, and a failure moves only the dialer that met it.
  */
 
 #include <linux/module.h>

@@ -188,8 +188,7 @@ static void volume_done(struct volume_io *io, int result)
 
 	request->queue->held -= request->weight;
 	request->weight = 0;
-	request->gave_up = result == -ETIMEDOUT || result == -ENOKEY ||
-			   result == -ECANCELED;
+	request->gave_up = means_away(result) || result == -ECANCELED;
 	if (!result && request->buffer && request->action == VOLUME_READ)
 		vhost_chain_copy(&request->chain, request->buffer, length,
 				 true);

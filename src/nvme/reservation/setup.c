@@ -133,7 +133,7 @@ static int choose_file(struct nvme_namespace *ns, struct error *error)
 	return 0;
 }
 
-/* Memory outlasts a namespace, though, so what should persist stays with the volume. */
+/* A memory volume can outlast its namespace, so it keeps what hosts asked to persist. */
 void nvme_reservations_keep(struct nvme_namespace *ns)
 {
 	struct volume *volume = ns->volume;

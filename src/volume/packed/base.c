@@ -9,13 +9,12 @@ int base_run(struct packed *packed, enum volume_action action, uint64_t offset,
 {
 	struct volume_io io = {
 		action,	      .offset = offset,	   .length = length,
-		.data = data, .is_internal = true, .loop = packed->loop
+		.data = data, .is_internal = true, .loop = packed->loop,
 	};
 	int result = action == VOLUME_READ ? 0 : lease_confirm(&packed->lease);
 
 	result = result ?: volume_run(packed->base, &io);
-	if (packed->base->may_be_away &&
-	    (result == -ETIMEDOUT || result == -ENOKEY))
+	if (packed->base->may_be_away && means_away(result))
 		packed->outage = result;
 	return result;
 }

@@ -93,8 +93,7 @@ static int verify_chunk(struct scrub *scrub, const struct position *at)
 	while ((result = chore_run(packed, scrub->loop, &chore)) == -EBUSY &&
 	       ++tries < MAX_TRIES)
 		usleep(1000);
-	if (result == -ENOMEM || result == -ETIMEDOUT || result == -ENOKEY ||
-	    packed->lease.lost)
+	if (result == -ENOMEM || means_away(result) || packed->lease.lost)
 		return result;
 	if (result && result != -EBUSY && result != -ENODEV)
 		report_chunks(scrub, at, 1);
